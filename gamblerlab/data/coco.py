@@ -1,0 +1,235 @@
+"""COCO and LVIS annotation files, Roboflow's included."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, repeat
+from operator import attrgetter
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from gamblerlab.data.checks import repeated
+from gamblerlab.data.dataset import (
+    Dataset,
+    Federation,
+    Flags,
+    Floats,
+    ImageId,
+    Ints,
+    Objects,
+    Origin,
+    Split,
+    xywh_to_xyxy,
+)
+from gamblerlab.data.problems import Problems
+from gamblerlab.files import decode_json, map_json
+
+CategoryId = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+Side = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+
+
+class Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+class Image(msgspec.Struct, gc=False):
+    id: ImageId
+    file_name: str | None = None
+    coco_url: str | None = None
+    width: Side | None = None
+    height: Side | None = None
+    neg_category_ids: list[int] | None = None
+    not_exhaustive_category_ids: list[int] | None = None
+
+
+class Annotation(msgspec.Struct, gc=False):
+    image_id: ImageId
+    category_id: CategoryId
+    bbox: Box
+    id: int | str | None = None
+    area: float | None = None
+    iscrowd: bool | None = None
+    difficult: bool | None = None
+
+
+class Category(msgspec.Struct):
+    id: CategoryId
+    name: str | int | None = None
+    frequency: Any = None
+
+
+class Provenance(msgspec.Struct):
+    origin: Origin | None = None
+
+
+class Info(msgspec.Struct):
+    gamblerlab: Provenance | None = None
+
+
+class Document(msgspec.Struct):
+    """The fields that gamblerlab reads. The decoder skips all others, masks included."""
+
+    images: list[Image]
+    categories: list[Category]
+    annotations: list[Annotation] | None = None
+    info: Info | list[Any] | str | None = None
+
+
+def column(records: Sequence[Any], field: str, dtype: type) -> Any:
+    """One field of every record. `None` becomes NaN among floats, and false among flags."""
+    return np.fromiter(map(attrgetter(field), records), dtype, len(records))
+
+
+def box_column(records: Sequence[Any]) -> Floats:
+    """Every record's `bbox`, `(M, 4)`, as `xywh`."""
+    values = chain.from_iterable(map(msgspec.structs.astuple, map(attrgetter("bbox"), records)))
+    return np.fromiter(values, np.float64, 4 * len(records)).reshape(-1, 4)
+
+
+def positions(records: Sequence[Any], field: str, index: Mapping[Any, int]) -> Ints:
+    """Where `index` puts every record's `field`, or -1."""
+    found = map(index.get, map(attrgetter(field), records), repeat(-1))
+    return np.fromiter(found, np.int64, len(records))
+
+
+def index_of(ids: Iterable[Any]) -> dict[Any, int]:
+    return {value: position for position, value in enumerate(ids)}
+
+
+def read_document(split: Split, content: memoryview) -> Document:
+    return decode_json(split.labels, content, Document, "a COCO or LVIS annotation file")
+
+
+def read_coco(split: Split) -> Dataset:
+    return to_dataset(split, read_document(split, map_json(split.labels)))
+
+
+def to_dataset(split: Split, document: Document) -> Dataset:
+    problems = Problems(split.labels)
+    images, categories = document.images, document.categories
+    image_ids = [image.id for image in images]
+    category_index = index_of(category.id for category in categories)
+    objects = _objects(document.annotations or [], index_of(image_ids), category_index, problems)
+    federation = _federation(document, objects, category_index, problems)
+    sizes = np.column_stack([column(images, side, np.float64) for side in ("width", "height")])
+    provenance = document.info.gamblerlab if isinstance(document.info, Info) else None
+    return Dataset(
+        split=split,
+        image_ids=image_ids,
+        files=[_file_name(image, lvis=federation is not None) for image in images],
+        sizes=np.nan_to_num(sizes).round().astype(np.int64),
+        category_ids=column(categories, "id", np.int64),
+        names=[str(each.id if each.name is None else each.name) for each in categories],
+        objects=objects,
+        federation=federation,
+        origin=provenance.origin if provenance else None,
+        problems=tuple(problems),
+    )
+
+
+def _file_name(image: Image, *, lvis: bool) -> str:
+    # LVIS v1 has no file names, and v0.5's are those of COCO 2014.
+    if image.coco_url and (lvis or not image.file_name):
+        return "/".join(image.coco_url.split("/")[-2:])
+    return image.file_name or ""
+
+
+def _objects(
+    annotations: list[Annotation],
+    image_index: dict[ImageId, int],
+    category_index: dict[int, int],
+    problems: Problems,
+) -> Objects:
+    image = positions(annotations, "image_id", image_index)
+    category = positions(annotations, "category_id", category_index)
+    for what, found in (("image", image), ("category", category)):
+        problems.add(
+            f"unknown-{what}",
+            f"Annotations name a {what}_id that the file does not list.",
+            [getattr(annotations[row], f"{what}_id") for row in np.flatnonzero(found < 0)],
+            repr,
+            fatal=True,
+        )
+    ids: list[Any] = list(map(attrgetter("id"), annotations))
+    scored = "gamblerlab scores by row, but pycocotools and lvis"
+    problems.add(
+        "annotation-id-zero",
+        f"An annotation has id 0. {scored} take id 0 for 'no match'.",
+        ["id 0"] * ids.count(0),
+    )
+    problems.add(
+        "duplicate-annotation-id",
+        f"Annotation ids are missing or used twice. {scored} keep one box for each id.",
+        repeated(ids),
+    )
+
+    xywh = box_column(annotations)
+    box_area = xywh[:, 2] * xywh[:, 3]
+    area = column(annotations, "area", np.float64)
+    # Some exporters write 0 for an area that they did not work out.
+    problems.add(
+        "zero-area",
+        "Annotations have a box but an area of 0 or less, which misplaces them in APs, APm, APl.",
+        np.flatnonzero((area <= 0) & (box_area > 0)),
+        lambda row: f"annotation {ids[row]}",
+    )
+    difficult: Flags = column(annotations, "difficult", np.bool_)
+    crowd: Flags = column(annotations, "iscrowd", np.bool_)
+    # In a COCO file only `iscrowd` exempts a box from scoring; `difficult` gives the reason.
+    objects = Objects(
+        image,
+        category,
+        xywh_to_xyxy(xywh),
+        box_area,
+        np.where(np.isnan(area), box_area, area),
+        crowd & ~difficult,
+        crowd & difficult,
+    )
+    known = (image >= 0) & (category >= 0)
+    return objects if known.all() else objects[known]
+
+
+def _federation(
+    document: Document, objects: Objects, category_index: dict[int, int], problems: Problems
+) -> Federation | None:
+    negative = [image.neg_category_ids for image in document.images]
+    partial = [image.not_exhaustive_category_ids for image in document.images]
+    stated = [category.frequency for category in document.categories]
+    groups = ("r", "c", "f")
+    if all(ids is None for ids in negative + partial) and not any(f in groups for f in stated):
+        return None
+
+    def pairs(lists: list[list[int] | None]) -> Ints:
+        found = [
+            (image, category_index[category])
+            for image, ids in enumerate(lists)
+            for category in ids or ()
+            if category in category_index
+        ]
+        return np.array(found, np.int64).reshape(-1, 2)
+
+    unlisted = np.array([None in lists for lists in zip(negative, partial, strict=True)], bool)
+    problems.add(
+        "lvis-lists",
+        "LVIS images lack neg_category_ids or not_exhaustive_category_ids, which LVIS AP needs.",
+        np.flatnonzero(unlisted),
+        lambda row: f"image {document.images[row].id}",
+    )
+    if not all(group in groups for group in stated):
+        counted = frequency_groups(images_per_class(objects, len(stated)))
+        stated = [f if f in groups else own for f, own in zip(stated, counted, strict=True)]
+    return Federation(pairs(negative), pairs(partial), stated, unlisted)
+
+
+def images_per_class(objects: Objects, classes: int) -> Ints:
+    return np.bincount(
+        np.unique(objects.image * classes + objects.category) % classes, minlength=classes
+    )
+
+
+def frequency_groups(image_counts: Ints) -> list[str]:
+    """LVIS's groups: rare in up to 10 images, common in up to 100, frequent beyond."""
+    return ["rcf"[group] for group in np.searchsorted([10, 100], image_counts)]

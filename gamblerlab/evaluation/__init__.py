@@ -1,0 +1,1 @@
+"""COCO and LVIS average precision, from a match table that can be re-weighted."""

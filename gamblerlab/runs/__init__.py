@@ -1,0 +1,1 @@
+"""Settings and run folders: all that can be known about a run without torch."""

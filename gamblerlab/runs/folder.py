@@ -1,0 +1,91 @@
+"""A run folder: what is in it, and the data that it was made from."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+import tomli_w
+
+from gamblerlab.errors import InputError
+from gamblerlab.files import read_json, write_bytes, write_json
+from gamblerlab.runs.resolve import build, read_toml
+from gamblerlab.runs.settings import Settings
+from gamblerlab.runs.sources import Sources
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    """The content of `run.json`."""
+
+    format_version: int
+    sources: Sources
+    fingerprint: str  # of the training and validation labels
+    scored_on: str  # the identity of the images and categories that `results.json` speaks of
+    init: str | None  # the run whose weights this one started from
+    weighting: str | None  # the class of a weighting that stood in for the Gambler
+    versions: dict[str, str]
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def check_version(path: Path, version: int) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, but this gamblerlab reads {FORMAT_VERSION}. "
+            "Upgrade gamblerlab."
+        )
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.toml"
+        self.record_file = path / "run.json"
+        self.metrics = path / "metrics.jsonl"
+        self.validations = path / "validation.jsonl"
+        self.curves = path / "tensorboard"
+        self.results = path / "results.json"
+        self.evaluation = path / "evaluation.json"
+
+    @property
+    def started(self) -> bool:
+        return self.record_file.is_file()
+
+    @cached_property
+    def settings(self) -> Settings:
+        return build(read_toml(self.config))
+
+    @cached_property
+    def record(self) -> Record:
+        expected = "a gamblerlab run record"
+        version = read_json(self.record_file, _Versioned, expected).format_version
+        check_version(self.record_file, version)
+        return read_json(self.record_file, Record, expected)
+
+    def start(self, settings: Settings, record: Record) -> None:
+        write_json(self.record_file, record, indent=2)
+        write_bytes(self.config, tomli_w.dumps(msgspec.to_builtins(settings)).encode())
+
+    def checkpoint(self, step: int) -> Path:
+        return self.path / "checkpoints" / f"step-{step:06}.safetensors"
+
+    def checkpoints(self) -> list[Path]:
+        """Oldest first."""
+        files = self.checkpoint(0).parent.glob("step-*.safetensors")
+        steps = {int(found[0]): file for file in files if (found := re.search(r"\d+", file.name))}
+        return [steps[step] for step in sorted(steps)]
+
+
+def find_checkpoint(run: Path) -> Path:
+    """A run folder's latest checkpoint, or `run` itself if it is a file."""
+    if run.is_file():
+        return run
+    if checkpoints := RunFolder(run).checkpoints():
+        return checkpoints[-1]
+    raise InputError(f"{run} is neither a checkpoint nor a run folder that holds one.")

@@ -1,0 +1,139 @@
+"""Settings from a preset, a TOML file and single overrides, in that order."""
+
+import logging
+import math
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gamblerlab.errors import InputError, unknown_name
+from gamblerlab.files import read_text
+from gamblerlab.runs.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Flat = dict[str, Any]  # values by dotted name
+PRESETS = Path(__file__).with_name("presets")
+DEFAULT_PRESET = "small"
+
+
+def flatten(tree: Mapping[str, Any] | Settings, prefix: str = "") -> Flat:
+    flat: Flat = {}
+    for key, value in (msgspec.to_builtins(tree) if isinstance(tree, Settings) else tree).items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def build(flat: Flat) -> Settings:
+    """Check names and values. What `flat` leaves out keeps its default."""
+    defaults = flatten(Settings())
+    tree: dict[str, Any] = {}
+    for key, value in flat.items():
+        if key not in defaults:
+            last = key.rpartition(".")[2].replace("-", "_")
+            raise unknown_name(
+                "setting", key, [name for name in defaults if name.endswith(f".{last}")] or defaults
+            )
+        section, _, name = key.rpartition(".")
+        (tree.setdefault(section, {}) if section else tree)[name] = value
+    try:
+        return msgspec.convert(tree, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        reason, _, place = str(error).partition(" - at `$.")
+        key = re.sub(r"[\[`].*", "", place)
+        given = f" = {flat[key]!r}" if key in flat else ""
+        raise InputError(f"Bad setting {key}{given}: {reason}{_choices(key)}.") from error
+
+
+def _choices(key: str) -> str:
+    kind: Any = msgspec.inspect.type_info(Settings)
+    for name in key.split("."):
+        kind = next((field.type for field in kind.fields if field.encode_name == name), None)
+    return f". Choose from: {', '.join(kind.values)}" if hasattr(kind, "values") else ""
+
+
+def read_toml(path: Path) -> Flat:
+    try:
+        return flatten(tomllib.loads(read_text(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+
+
+def parse_assignments(assignments: Iterable[str]) -> Flat:
+    """Read `key=value` pairs. A value is TOML, or else a bare string."""
+    flat = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set takes key=value, not {assignment!r}.")
+        try:
+            flat[key] = tomllib.loads(f"value = {text}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            flat[key] = text
+    return flat
+
+
+def resolve(chosen: Flat) -> Settings:
+    """The preset with the `chosen` values, and with what depends on those scaled to suit them."""
+    name = str(chosen.get("preset", DEFAULT_PRESET))
+    presets = sorted(path.stem for path in PRESETS.glob("*.toml"))
+    if name not in presets:
+        raise unknown_name("preset", name, presets)
+    preset = build(read_toml(PRESETS / f"{name}.toml") | {"preset": name})
+    base = flatten(preset)
+    scaled = _scaled(preset, build(base | chosen), steps_chosen="schedule.steps" in chosen)
+    scaled = {
+        key: value for key, value in scaled.items() if key not in chosen and value != base[key]
+    }
+    if scaled:
+        changes = ", ".join(f"{key} {base[key]} to {value}" for key, value in scaled.items())
+        log.info("Scaled to suit the chosen settings: %s.", changes)
+    return build(base | scaled | chosen)
+
+
+def _scaled(preset: Settings, wanted: Settings, *, steps_chosen: bool) -> Flat:
+    """Keep the images seen and the schedule's shape. SGD's rate follows the batch size linearly,
+    and Adam's by its square root."""
+    old = preset.schedule
+    batch = wanted.schedule.batch_size / old.batch_size
+    steps = wanted.schedule.steps if steps_chosen else math.ceil(old.steps / batch)
+    rate = old.rate * (batch if wanted.schedule.optimizer == "sgd" else math.sqrt(batch))
+    zoom = wanted.input.image_size / preset.input.image_size
+    # Random weights are not worth freezing, or sparing.
+    thawed = {
+        "detector.frozen_stride": 0,
+        "detector.frozen_norm": False,
+        "schedule.backbone_factor": 1.0,
+    }
+    return (thawed if wanted.detector.weights == "none" else {}) | {
+        "schedule.steps": steps,
+        "schedule.rate": float(f"{rate:.4g}"),
+        "schedule.warmup": min(round(old.warmup / batch), steps // 4),
+        "schedule.milestones": tuple(math.ceil(at * steps / old.steps) for at in old.milestones),
+        "gambler.rate": float(f"{preset.gambler.rate * math.sqrt(batch):.4g}"),
+        "input.short_side": round(preset.input.short_side * zoom),
+    }
+
+
+def resume_with(stored: Settings, chosen: Flat) -> Settings:
+    """A stored run's settings, refusing any choice that would make it a different run."""
+    before = flatten(stored)
+    wanted = build(before | chosen)
+    changes = [
+        f"{key} is {before[key]!r}, not {value!r}"
+        for key, value in flatten(wanted).items()
+        if value != before[key] and not key.startswith("runtime.")
+    ]
+    if changes:
+        raise InputError(
+            f"Cannot resume with other settings: this run's {'; '.join(changes)}. "
+            "To go on from its weights, train into a new folder with --init."
+        )
+    return wanted

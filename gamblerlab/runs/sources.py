@@ -1,0 +1,136 @@
+"""Choosing a run's training and validation data, and finding them again."""
+
+import hashlib
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from gamblerlab.data.dataset import Dataset, Flags, Split
+from gamblerlab.data.layouts import choose_split, find_splits, sibling_splits
+from gamblerlab.data.load import load_dataset
+from gamblerlab.data.paths import base_name
+from gamblerlab.errors import InputError
+
+log = logging.getLogger(__name__)
+
+HELD_OUT_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Source:
+    data: str  # absolute
+    split: str
+    images: str | None = None
+
+    def load(self) -> Dataset:
+        return load_dataset(self.data, self.split)
+
+    @property
+    def image_folder(self) -> Path | None:
+        return Path(self.images) if self.images else None
+
+
+@dataclass(frozen=True)
+class Sources:
+    """With `val` None, a fixed share of `train` is held out for validation."""
+
+    train: Source
+    val: Source | None
+
+    def belongs_to(self, data: Path | None) -> bool:
+        """Whether naming `data`, with no split, means this run's validation set."""
+        if data is None:
+            return True
+        data = data.expanduser().resolve()
+        val = Path((self.val or self.train).data)
+        return val == data or (data == Path(self.train.data) and val.is_relative_to(data))
+
+    def training_part(self, whole: Dataset) -> Dataset:
+        return whole if self.val else whole.select(~_held_out(whole))
+
+    def load_validation(self) -> Dataset:
+        if self.val:
+            return self.val.load()
+        whole = self.train.load()
+        return whole.select(_held_out(whole))
+
+
+def choose_sources(
+    data: Path, split: str | None, val: Path | None, val_split: str | None, images: Path | None
+) -> tuple[Sources, Dataset]:
+    """Settle what to train and validate on. Also returns all of the training split."""
+    data = data.expanduser().resolve()
+    folder = str(images.resolve()) if images else None
+    splits = find_splits(data)
+    chosen = choose_split(splits, split, "train")
+    train = Source(str(data), chosen.name, folder)
+    whole = train.load()
+    if val or val_split:
+        place = (val or data).expanduser().resolve()
+        name = choose_split(find_splits(place), val_split, "val").name
+        return Sources(train, Source(str(place), name, folder)), whole
+
+    # A noisy or subsampled training set is judged on the clean validation set of its origin.
+    if whole.origin:
+        data = Path(whole.origin.data)
+        if not data.exists():
+            raise InputError(f"{chosen.path} was made from {data}, which is gone. Pass --val.")
+        splits = find_splits(data)
+        chosen = choose_split(splits, whole.origin.split, "train")
+    if partner := _partner(chosen, splits if len(splits) > 1 else sibling_splits(chosen)):
+        place = partner.labels if partner.format == "coco" else data
+        return Sources(train, Source(str(place), partner.name, folder)), whole
+    if len(whole.image_ids) < 2:
+        raise InputError(f"{data} has one image and no validation split. Pass --val.")
+    log.warning(
+        "No validation split found: holding out %d of the %d images. Pass --val to choose one.",
+        _held_out(whole).sum(),
+        len(whole.image_ids),
+    )
+    return Sources(train, None), whole
+
+
+def _partner(chosen: Split, splits: list[Split]) -> Split | None:
+    """The split that validates a detector trained on `chosen`."""
+    if chosen.role != "train":
+        return None
+    for role in ("test",) if "trainval" in chosen.name else ("val", "test"):
+        found = [split for split in splits if split.role == role]
+        found = [each for each in found if each.name == chosen.name.replace("train", role)] or found
+        if len(found) > 1:
+            names = ", ".join(str(split.path) for split in found)
+            raise InputError(f"Several validation sets fit. Choose one with --val: {names}.")
+        if found:
+            return found[0]
+    return None
+
+
+def _held_out(dataset: Dataset) -> Flags:
+    """Decided by file name alone, so that every seed and arm is judged on the same images."""
+    keys = [hashlib.sha256(base_name(file).encode()).digest() for file in dataset.files]
+    count = max(1, round(HELD_OUT_SHARE * len(keys)))
+    held = np.zeros(len(keys), bool)
+    held[sorted(range(len(keys)), key=keys.__getitem__)[:count]] = True
+    return held
+
+
+def identity(dataset: Dataset) -> str:
+    """Equal for datasets whose image and category ids mean the same, whatever their boxes."""
+    images = sorted(zip(map(str, dataset.image_ids), map(base_name, dataset.files), strict=True))
+    categories = sorted(zip(dataset.category_ids.tolist(), dataset.names, strict=True))
+    return hashlib.sha256(msgspec.json.encode([images, categories])).hexdigest()
+
+
+def fingerprint(*datasets: Dataset) -> str:
+    """Changes when any image's name, size or labels do, and not when the data is moved."""
+    digest = hashlib.sha256()
+    for dataset in datasets:
+        digest.update(identity(dataset).encode())
+        objects = dataset.objects
+        labels = (objects.image, objects.category, objects.boxes, objects.crowd, objects.difficult)
+        for array in (dataset.sizes, dataset.category_ids, *labels):
+            digest.update(array.tobytes())
+    return digest.hexdigest()

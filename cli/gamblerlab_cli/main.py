@@ -1,0 +1,54 @@
+"""The command's entry point. Commands import the library only when they run."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from gamblerlab.errors import DivergenceError, InputError
+from gamblerlab_cli import scoring, training
+from gamblerlab_cli.output import StderrHandler, complain
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (training.demo, training.train, training.predict, scoring.evaluate):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("gamblerlab"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Did this change to training help my detector, on which classes, and why?"""
+
+
+def main() -> None:
+    log = logging.getLogger("gamblerlab")
+    log.handlers = [StderrHandler()]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app()
+    except (InputError, DivergenceError) as error:
+        complain(f"Error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        complain(f"Error: {place}{error.strerror or error}.")
+        sys.exit(1)

@@ -1,0 +1,31 @@
+"""Arguments and options that mean the same in every command."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class Protocols(StrEnum):
+    AUTO = "auto"
+    COCO = "coco"
+    LVIS = "lvis"
+    LVIS_FIXED = "lvis-fixed"
+
+
+DATA_HELP = "A COCO or LVIS file, or a COCO, LVIS, Roboflow, VOC or YOLO folder."
+Data = Annotated[Path, Argument(metavar="DATA", help=DATA_HELP)]
+Split = Annotated[str | None, Option(metavar="NAME", help="The part of DATA to use.")]
+Images = Annotated[
+    Path | None, Option(metavar="DIR", help="Where the images are, if they are not found.")
+]
+Seed = Annotated[int, Option(min=0, metavar="N", help="Seed of every random choice.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
+Protocol = Annotated[
+    Protocols, Option(help="Rules of scoring. auto follows the data; lvis-fixed is AP-fixed.")
+]
+MaxDetections = Annotated[
+    int | None, Option(min=1, metavar="N", help="Cap on detections. [default: 100; LVIS 300]")
+]

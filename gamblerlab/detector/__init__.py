@@ -1,0 +1,1 @@
+"""RetinaNet with detectron2's geometry, on any timm backbone."""

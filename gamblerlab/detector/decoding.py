@@ -1,0 +1,35 @@
+"""From the network's outputs to one image's detections."""
+
+import math
+
+import torch
+from torch import Tensor
+from torchvision.ops import batched_nms
+
+from gamblerlab.detector.anchors import decode_boxes
+from gamblerlab.detector.retinanet import Predictions, per_anchor
+
+CANDIDATES_PER_LEVEL = 1000
+NMS_IOU = 0.5
+
+
+def decode(
+    predictions: Predictions, image: int, min_score: float, cap: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Boxes `(D, 4)` in the network's pixels, scores and classes, best first."""
+    min_logit = math.log(min_score / (1 - min_score))
+    found = []
+    levels = zip(predictions.logits, predictions.offsets, predictions.anchors, strict=True)
+    for level, offsets, anchors in levels:
+        logits = per_anchor(level, anchors)[image]
+        # Few anchors pass, so find those before looking at single classes.
+        live = torch.nonzero(logits.amax(dim=1).float() > min_logit)[:, 0]
+        candidates = logits[live].flatten().float()
+        top, index = candidates.topk(min(len(candidates), max(CANDIDATES_PER_LEVEL, 3 * cap)))
+        top, index = top[top > min_logit], index[top > min_logit]
+        anchor = live[index // logits.shape[1]]
+        boxes = decode_boxes(per_anchor(offsets, anchors)[image, anchor], anchors[anchor])
+        found.append((boxes, top.sigmoid(), index % logits.shape[1]))
+    boxes, scores, classes = (torch.cat(parts) for parts in zip(*found, strict=True))
+    keep = batched_nms(boxes, scores, classes, NMS_IOU)[:cap]
+    return boxes[keep], scores[keep], classes[keep]

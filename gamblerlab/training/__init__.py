@@ -1,0 +1,1 @@
+"""Training and prediction: loader, loop and checkpoints."""

@@ -1,0 +1,49 @@
+"""Where and in what precision the networks run."""
+
+import os
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from gamblerlab.errors import InputError
+from gamblerlab.runs.settings import RuntimeSettings
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bfloat16: bool
+    workers: int  # processes that load images
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+
+    def place(self, network: Network) -> Network:
+        return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def __str__(self) -> str:
+        return f"{self.device} in {'bfloat16' if self.bfloat16 else 'float32'}"
+
+
+def choose_hardware(settings: RuntimeSettings) -> Hardware:
+    automatic = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(automatic if settings.device == "auto" else settings.device)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"runtime.device is {device}, but torch finds no such GPU.")
+    bfloat16 = settings.precision == "bfloat16" or (
+        settings.precision == "auto" and _native_bfloat16(device)
+    )
+    # On a CPU the cores are better spent on the network than on loading ahead of it.
+    workers = min(8, (os.cpu_count() or 1) - 1) if device.type == "cuda" else 0
+    return Hardware(device, bfloat16, workers if settings.workers < 0 else settings.workers)
+
+
+def _native_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,189 @@
+"""Batches of images and boxes. Each is a pure function of the seed and its place in its stream."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils import data as torch_data
+
+from gamblerlab.data.dataset import Dataset
+from gamblerlab.data.images import ImageFile, Size, read_image
+from gamblerlab.detector.anchors import Targets
+from gamblerlab.errors import InputError
+from gamblerlab.runs.settings import InputSettings
+from gamblerlab.training.hardware import Hardware
+from gamblerlab.training.views import random_view, whole_view
+
+PAD_TO = 32
+# This keeps P6 two cells wide. On a CPU, torch gives a bfloat16 convolution of stride 2 arbitrary
+# weight gradients when its input is one cell wide.
+MIN_PADDED = 96
+CACHE_BYTES = 1 << 30
+
+Draw = tuple[int, Sequence[int] | None]  # an image, and the seed of its augmentation if any
+
+
+@dataclass(frozen=True)
+class Batch:
+    indices: list[int]
+    pixels: Tensor  # (N, 3, H, W) uint8, channels-last, padded at the right and the bottom
+    sizes: list[Size]  # without the padding
+    boxes: Tensor  # (M, 4), all images' in turn
+    classes: Tensor  # (M,)
+    counts: list[int]  # boxes per image
+
+    @property
+    def targets(self) -> list[Targets]:
+        return list(map(Targets, self.boxes.split(self.counts), self.classes.split(self.counts)))
+
+    def _map(self, move: Any) -> "Batch":
+        moved = {name: move(getattr(self, name)) for name in ("pixels", "boxes", "classes")}
+        return replace(self, **moved)
+
+    def to(self, device: torch.device) -> "Batch":
+        return self._map(lambda tensor: tensor.to(device, non_blocking=True))
+
+    def pin_memory(self) -> "Batch":
+        return self._map(Tensor.pin_memory)
+
+
+def fitted_size(size: Size, settings: InputSettings) -> Size:
+    scale = min(settings.image_size / max(size), (settings.short_side or math.inf) / min(size))
+    return max(1, int(size[0] * scale + 0.5)), max(1, int(size[1] * scale + 0.5))
+
+
+def padded_size(size: Size) -> Size:
+    width, height = (max(MIN_PADDED, -(-side // PAD_TO) * PAD_TO) for side in size)
+    return width, height
+
+
+class Examples(torch_data.Dataset[Batch | InputError]):
+    """Images at the network's size, with their usable boxes if `dataset` is given."""
+
+    def __init__(
+        self, files: list[ImageFile], settings: InputSettings, dataset: Dataset | None = None
+    ) -> None:
+        self.files, self.settings = files, settings
+        self.sizes = [fitted_size(file.size, settings) for file in files]
+        crop = settings.crop or settings.image_size
+        self.frames = [(min(width, crop), min(height, crop)) for width, height in self.sizes]
+        self.boxes, self.classes = np.empty((0, 4)), np.empty(0, np.int64)
+        self.starts = np.zeros(len(files) + 1, np.int64)
+        self.cache: dict[int, Image.Image] | None = None
+        if dataset is None:
+            return
+        objects = dataset.objects[np.argsort(dataset.objects.image, kind="stable")]
+        limits = np.tile(np.array([file.size for file in files])[objects.image], 2)
+        boxes = objects.boxes.clip(0, limits)
+        usable = ~objects.crowd & (boxes[:, 2:] - boxes[:, :2] > 1e-2).all(axis=1)
+        self.boxes = (boxes / limits)[usable]  # as fractions of the image
+        self.classes = objects.category[usable]
+        self.starts = np.searchsorted(objects.image[usable], np.arange(len(files) + 1))
+
+    def keep_in_memory(self) -> None:
+        """Decode each image only once, if they all fit."""
+        if 4 * self.settings.zoom**2 * sum(map(math.prod, self.sizes)) <= CACHE_BYTES:
+            self.cache = {}
+
+    def __getitem__(self, draws: Sequence[Draw]) -> Batch | InputError:
+        indices = [index for index, _ in draws]
+        sizes = [self.sizes[index] if seed is None else self.frames[index] for index, seed in draws]
+        width, height = padded_size(np.max(sizes, axis=0).tolist())
+        pixels = np.zeros((len(draws), height, width, 3), np.uint8)
+        try:
+            labels = [self._draw(pixels[at], sizes[at], *draw) for at, draw in enumerate(draws)]
+        except InputError as error:
+            return error  # raised in a worker, it would reach the user inside a traceback
+        boxes, classes = (
+            torch.from_numpy(np.concatenate(each)) for each in zip(*labels, strict=True)
+        )
+        return Batch(
+            indices,
+            torch.from_numpy(pixels).permute(0, 3, 1, 2),
+            sizes,
+            boxes.float(),
+            classes,
+            [len(own) for _, own in labels],
+        )
+
+    def _source(self, index: int) -> Image.Image:
+        """The image at the largest size that zooming can ask for, or at its own if smaller."""
+        if self.cache and index in self.cache:
+            return self.cache[index]
+        width, height = (round(side * self.settings.zoom) for side in self.sizes[index])
+        image = read_image(self.files[index], (width, height))
+        if self.cache is not None:
+            if image.width > width:
+                image = image.resize((width, height), Image.Resampling.BILINEAR)
+            self.cache[index] = image
+        return image
+
+    def _draw(self, canvas: Any, frame: Size, index: int, seed: Sequence[int] | None) -> Any:
+        """Paint one image into the top left of `canvas`, and return its boxes and classes."""
+        rows = slice(self.starts[index], self.starts[index + 1])
+        view = whole_view(frame)
+        if seed is not None:
+            random = np.random.default_rng(seed)
+            view = random_view(self.sizes[index], frame, self.boxes[rows], self.settings, random)
+        canvas[: frame[1], : frame[0]] = view.paint(self._source(index))
+        boxes, keep = view.place(self.boxes[rows])
+        return boxes[keep], self.classes[rows][keep]
+
+
+def training_draws(
+    sizes: Sequence[Size], batch_size: int, seed: int, stream: int, start: int
+) -> Iterator[list[Draw]]:
+    """Endless shuffled batches from number `start` on; wide and tall images apart, to pad less."""
+
+    def batches() -> Iterator[list[Draw]]:
+        waiting: dict[bool, list[Draw]] = {True: [], False: []}
+        for epoch in count():
+            order = np.random.default_rng([seed, stream, epoch]).permutation(len(sizes))
+            for index in order.tolist():
+                wide = sizes[index][0] >= sizes[index][1]
+                waiting[wide].append((index, (seed, stream, epoch, index + 1)))
+                if len(waiting[wide]) == batch_size:
+                    yield waiting[wide]
+                    waiting[wide] = []
+
+    return islice(batches(), start, None)
+
+
+def inference_draws(sizes: Sequence[Size], batch_size: int) -> list[list[Draw]]:
+    """Batches of one padded size, so that no image's result depends on its neighbours."""
+    groups: dict[Size, list[Draw]] = {}
+    for index, size in enumerate(sizes):
+        groups.setdefault(padded_size(size), []).append((index, None))
+    return [
+        group[start : start + batch_size]
+        for group in groups.values()
+        for start in range(0, len(group), batch_size)
+    ]
+
+
+def load_batches(
+    examples: Examples, draws: Iterable[list[Draw]], hardware: Hardware
+) -> Iterator[Batch]:
+    loader = torch_data.DataLoader(
+        examples,
+        batch_size=None,
+        sampler=draws,
+        num_workers=hardware.workers,
+        collate_fn=_unchanged,
+        pin_memory=hardware.device.type == "cuda",
+        generator=torch.Generator(),  # leaves the global generator alone
+    )
+    for batch in loader:
+        if isinstance(batch, InputError):
+            raise batch
+        yield batch.to(hardware.device)
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch

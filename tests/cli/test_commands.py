@@ -1,0 +1,78 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from gamblerlab_cli.main import app
+from support import TINY, as_options, coco, perfect, read, run_command, write
+
+
+def modules_after(*arguments):
+    script = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr));"
+        "from gamblerlab_cli.main import main; main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return set(done.stderr.split())
+
+
+def test_help_imports_nothing_heavy_and_scoring_no_torch(tiny_run):
+    assert not modules_after("train", "--help") & {"torch", "numpy", "pandas", "matplotlib"}
+    assert modules_after("evaluate", tiny_run) & {"torch", "numpy", "pandas"} == {"numpy"}
+
+
+def test_every_command_has_an_example():
+    for command in app.registered_commands:
+        name = command.callback.__name__.replace("_", "-")
+        assert f"Example: gamblerlab {name} " in command.callback.__doc__
+
+
+def test_train_predict_evaluate(scenes, tmp_path):
+    run, found = tmp_path / "run", tmp_path / "found.json"
+    chosen = {key: value for key, value in TINY.items() if key != "schedule.steps"}
+    trained = run_command(
+        "train", scenes, "--out", run, "--steps", 2, "--no-gambler", *as_options(chosen)
+    )
+    assert "AP75" in trained.stdout, trained.stderr
+    assert (run / "metrics.jsonl").read_text().count("\n") == 2
+    assert run_command("predict", run, scenes, "--out", found, "--device", "cpu").returncode == 0
+    printed = json.loads(run_command("evaluate", scenes, found, "--json").stdout)
+    assert printed == read(run / "evaluation.json")
+    assert {"id", "name", "AP"} <= set(printed["classes"][0])
+    assert printed["APl"] is None
+
+
+def test_class_names_stay_text_in_the_terminal(tmp_path):
+    names = dict(enumerate(["[bold]x[/]", "猫", "a$b$", "\x1b[2Jwipe"]))
+    truth = coco([(1, id_, (5, 5, 20, 20)) for id_ in names], names=names)
+    paths = write(tmp_path / "t.json", truth), write(tmp_path / "r.json", perfect(truth))
+    lines = run_command("evaluate", *paths).stdout.splitlines()
+    assert [line.split()[0] for line in lines[2:6]] == ["[bold]x[/]", "猫", "a$b$", "\\x1b[2Jwipe"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["evaluate", "nowhere", "r.json"], "does not exist"),
+        (["train", "nowhere", "--out", "run", "--set", "gambler.lamda=2"], "gambler.lambda"),
+        (["train", "nowhere", "--out", "run", "--config", "gone.toml"], "gone.toml: No such file"),
+    ],
+)
+def test_a_mistake_is_one_line_on_stderr(arguments, message):
+    done = run_command(*arguments)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+    assert message in done.stderr
+
+
+def test_the_demo_trains_both_arms_offline(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "no-cache"))
+    done = run_command("demo", "--out", tmp_path / "demo", "--steps", 2)
+    assert "Gambler AP" in done.stdout, done.stderr
+    for arm, lines in (("baseline", 2), ("gambler", 22)):
+        assert (tmp_path / "demo" / arm / "metrics.jsonl").read_text().count("\n") == lines
+    assert "not this demo's folder" in run_command("demo", "--out", tmp_path / "demo").stderr

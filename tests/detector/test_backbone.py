@@ -1,0 +1,67 @@
+import os
+
+import pytest
+import safetensors.torch
+import timm
+import torch
+
+from gamblerlab import InputError
+from gamblerlab.detector.backbone import Backbone
+from gamblerlab.detector.retinanet import RetinaNet
+from gamblerlab.runs.settings import DetectorSettings
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["resnet10t", "test_efficientnet", "test_convnext", "test_vit", "swin_tiny_patch4_window7_224"],
+)
+def test_any_family_gives_the_pyramid(name):
+    settings = DetectorSettings(backbone=name, weights="none", width=16, head_depth=1)
+    predictions = RetinaNet(settings, 2)(torch.zeros(1, 3, 64, 224))
+    grids = [(8, 28), (4, 14), (2, 7), (1, 4), (1, 2)]
+    assert [tuple(each.shape[1:]) for each in predictions.logits] == [(6, *grid) for grid in grids]
+    assert predictions.logits[0].sigmoid().mean().item() == pytest.approx(0.01, rel=0.3)
+
+
+def test_the_thesis_freezes_the_stem_the_first_stage_and_every_norm():
+    backbone = Backbone("resnet18", "none", frozen_stride=4, frozen_norm=True).train()
+    learning = {name for name, each in backbone.body.named_parameters() if each.requires_grad}
+    assert learning == {
+        name
+        for name, each in backbone.body.named_parameters()
+        if name.startswith(("layer2", "layer3", "layer4")) and each.ndim == 4
+    }
+    before = {name: each.clone() for name, each in backbone.named_buffers()}
+    backbone(torch.randn(2, 3, 64, 64))
+    torch.testing.assert_close(dict(backbone.named_buffers()), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "save"), [("w.safetensors", safetensors.torch.save_file), ("w.pth", torch.save)]
+)
+def test_weights_from_a_local_file(tmp_path, name, save):
+    weights = timm.create_model("test_resnet").state_dict()
+    save(weights, tmp_path / name)
+    loaded = Backbone("test_resnet", str(tmp_path / name), 0, False).body.state_dict()
+    torch.testing.assert_close(loaded, {key: weights[key] for key in loaded}, rtol=0, atol=0)
+
+
+def test_a_pickle_runs_no_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    torch.save({"conv1.weight": Trap()}, tmp_path / "w.pth")
+    with pytest.raises(InputError, match="Cannot load"):
+        Backbone("test_resnet", str(tmp_path / "w.pth"), 0, False)
+    assert not (tmp_path / "made").exists()
+
+
+def test_wrong_names_and_wrong_weights(tmp_path):
+    with pytest.raises(InputError, match="Did you mean 'resnet18'"):
+        Backbone("resent18", "none", 0, False)
+    with pytest.raises(InputError, match="Unknown timm backbone"):
+        Backbone("local-dir:somewhere", "none", 0, False)
+    torch.save(timm.create_model("test_convnext").state_dict(), tmp_path / "w.pth")
+    with pytest.raises(InputError, match="Cannot load"):
+        Backbone("test_resnet", str(tmp_path / "w.pth"), 0, False)

@@ -1,0 +1,69 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gamblerlab import load_dataset
+from gamblerlab.data.locate import find_images
+from gamblerlab.runs.settings import InputSettings
+from gamblerlab.training.loader import Examples, fitted_size, training_draws
+from support import coco, write, write_image
+
+
+def examples_of(folder, document, settings):
+    dataset = load_dataset(write(folder / "a.json", document))
+    return Examples(find_images(dataset), settings, dataset)
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [((640, 480), (1067, 800)), ((480, 640), (800, 1067)), ((1000, 300), (1333, 400))],
+)
+def test_the_thesis_image_size(size, expected):
+    assert fitted_size(size, InputSettings()) == expected
+
+
+@pytest.mark.parametrize("crop", [0, 96])
+@pytest.mark.parametrize("cached", [False, True])
+def test_boxes_stay_on_their_objects_in_every_view(tmp_path, crop, cached):
+    picture = Image.new("RGB", (777, 501))
+    picture.paste((255, 0, 0), (100, 210, 340, 400))
+    picture.save(tmp_path / "1.jpg", quality=95)
+    settings = InputSettings(image_size=150, short_side=0, zoom=1.8, crop=crop)
+    examples = examples_of(
+        tmp_path, coco([(1, 2, (100, 210, 240, 190))], size=picture.size), settings
+    )
+    if cached:
+        examples.keep_in_memory()
+    corners = set()
+    for seed in [None, *([at] for at in range(60))]:
+        batch = examples[[(0, seed)]]
+        if batch.counts == [1]:
+            red = Image.fromarray(batch.pixels[0, 0].numpy() > 128).getbbox()
+            assert batch.boxes[0].tolist() == pytest.approx(red, abs=1.5)
+            corners.add(red)
+    assert len(corners) > 40
+
+
+def test_crowds_and_empty_boxes_are_dropped_and_overhanging_ones_clipped(tmp_path):
+    write_image(tmp_path / "1.jpg")
+    boxes = [(5, 5, 0, 9), (120, 5, 9, 9), (90, -5, 20, 15), (5, 5, 50, 50)]
+    document = coco([(1, 1, box) for box in boxes])
+    document["annotations"][-1]["iscrowd"] = 1
+    batch = examples_of(tmp_path, document, InputSettings(image_size=100))[[(0, None)]]
+    assert batch.boxes.tolist() == [[90, 0, 100, 10]]
+    assert batch.pixels.shape == (1, 3, 96, 128)
+
+
+def test_streams_cover_every_image_keep_shapes_apart_and_restart_anywhere():
+    sizes = [(4, 3)] * 6 + [(3, 4)] * 4
+
+    def first(count, seed=0, stream=0, start=0):
+        return list(islice(training_draws(sizes, 2, seed, stream, start), count))
+
+    indices = np.array([[index for index, _ in batch] for batch in first(5)])
+    assert sorted(indices.flat) == list(range(10))
+    assert ((indices < 6).sum(axis=1) != 1).all()
+    assert first(12)[7:] == first(5, start=7)
+    assert first(5, stream=1) != first(5) != first(5, seed=1)

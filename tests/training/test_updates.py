@@ -1,0 +1,165 @@
+import copy
+
+import pytest
+import torch
+from torch.nn import functional
+
+from gamblerlab import load_dataset
+from gamblerlab.data.locate import find_images
+from gamblerlab.detector import losses
+from gamblerlab.detector.anchors import label_anchors
+from gamblerlab.runs.resolve import resolve
+from gamblerlab.training.hardware import choose_hardware
+from gamblerlab.training.loader import Examples, load_batches, training_draws
+from gamblerlab.training.players import learning_rate, make_players
+from gamblerlab.training.updates import detector_objective, gambler_objective, update
+from support import TINY
+
+THESIS = TINY | {"preset": "thesis-coco", "input.image_size": 160, "input.short_side": 0}
+
+
+def table(scenes, chosen):
+    """Settings, hardware, players and a stream of batches."""
+    settings = resolve(chosen)
+    hardware = choose_hardware(settings.runtime)
+    dataset = load_dataset(scenes)
+    examples = Examples(find_images(dataset), settings.input, dataset)
+    draws = training_draws(examples.frames, settings.schedule.batch_size, 0, 0, 0)
+    players = make_players(settings, len(dataset.names), hardware)
+    return settings, hardware, players, load_batches(examples, draws, hardware)
+
+
+def transcription(players, batch, game):
+    """The equations written out with dense one-hot targets: the detector's loss, and winnings."""
+    images = players.detector.centre(batch.pixels, batch.sizes)
+    out = players.detector(images)
+
+    def flat(levels, width):
+        return torch.cat([x.permute(0, 2, 3, 1).reshape(len(x), -1, width) for x in levels], 1)
+
+    anchors = torch.cat(out.anchors)
+    labels, boxes = label_anchors(anchors, batch.targets, 0.5, 0.4)
+    assert set(labels.clamp(max=0).unique().tolist()) == {-2, -1, 0}
+    p = flat(out.logits, 6).sigmoid()
+    y = functional.one_hot(labels + 2, 8)[..., 2:].to(p.dtype)
+    entropy = -(y * p.log() + (1 - y) * (1 - p).log()) * (labels != -2)[..., None]
+    focal = (0.25 * y * (1 - p) ** 2 + 0.75 * (1 - y) * p**2) * entropy
+
+    side = anchors[:, 2:] - anchors[:, :2]
+    shift = ((boxes[..., :2] + boxes[..., 2:]) - (anchors[:, :2] + anchors[:, 2:])) / 2 / side
+    wanted = torch.cat([shift, ((boxes[..., 2:] - boxes[..., :2]) / side).log()], -1)
+    gap = (flat(out.offsets, 4) - wanted)[labels >= 0].abs()
+    box = torch.where(gap < 0.1, gap**2 / 0.2, gap - 0.05).sum()
+
+    raw = []
+    hooks = [
+        each.register_forward_hook(lambda module, given, result: raw.append(result))
+        for each in players.weighting.outputs
+    ]
+    players.weighting.bets(images, [x.detach() if game.flow == "loss" else x for x in out.logits])
+    for hook in hooks:
+        hook.remove()
+    bets = flat(raw, 1)[..., 0].sigmoid() + game.beta
+    staked = (focal if game.loss == "focal" else entropy).sum(-1)
+    staked = staked.detach() if game.flow == "bets" else staked
+    won = 8 * (bets / bets.sum(1, keepdim=True) * staked).sum(1).mean()
+    return (box + focal.sum()) / (labels >= 0).sum() + game.lambda_ * won, won
+
+
+@pytest.mark.parametrize(
+    "game",
+    [
+        {},
+        {"gambler.lambda": 200, "gambler.beta": 0},
+        {"gambler.lambda": 200, "gambler.flow": "loss", "gambler.beta": 1},
+        {"gambler.lambda": 200, "gambler.flow": "bets", "gambler.beta": 0.01},
+        {"gambler.lambda": 10, "gambler.loss": "cross-entropy", "gambler.image_mode": "conv"},
+    ],
+    ids=str,
+)
+def test_losses_and_gradients_equal_the_equations(scenes, game, monkeypatch):
+    monkeypatch.setattr(losses, "_CPU_CHUNK", 1000)
+    settings, hardware, players, batches = table(
+        scenes, THESIS | game | {"runtime.precision": "float32"}
+    )
+    players.detector.double()
+    players.weighting.double()
+    with torch.no_grad():  # away from the prior, where every logit is alike
+        players.detector.classify[-1].weight.mul_(30)
+    batch = next(batches)
+    total, won = transcription(players, batch, settings.gambler)
+
+    def gradients(loss, network):
+        learning = [each for each in network.parameters() if each.requires_grad]
+        return torch.autograd.grad(loss, learning, retain_graph=True)
+
+    for objective, expected, network in (
+        (detector_objective, total, players.detector),
+        (gambler_objective, -won, players.weighting),
+    ):
+        ours = objective(players, batch, settings, hardware)["loss"]
+        assert ours.item() == pytest.approx(expected.item(), rel=1e-6)
+        torch.testing.assert_close(
+            gradients(ours, network), gradients(expected, network), rtol=1e-5, atol=1e-7
+        )
+
+
+def test_losses_are_float32_under_bfloat16(scenes):
+    settings, hardware, players, batches = table(scenes, TINY | {"runtime.precision": "bfloat16"})
+    seen = []
+    players.detector.classify.register_forward_hook(lambda module, given, out: seen.append(out))
+    figures = detector_objective(players, next(batches), settings, hardware)
+    assert seen[0].dtype == torch.bfloat16
+    assert seen[0].is_contiguous(memory_format=torch.channels_last)
+    assert {each.dtype for each in figures.values()} == {torch.float32}
+
+
+def test_bfloat16_gradients_follow_float32_on_the_narrowest_image(scenes):
+    gradients = []
+    for precision in ("float32", "bfloat16"):
+        chosen = TINY | {"runtime.precision": precision, "input.image_size": 32}
+        settings, hardware, players, batches = table(scenes, chosen)
+        detector_objective(players, next(batches), settings, hardware)["loss"].backward()
+        gradients.append(players.detector.pyramid.extra_blocks.p7.weight.grad)
+    assert (gradients[0] - gradients[1]).norm() < 0.3 * gradients[0].norm()
+
+
+@pytest.mark.parametrize("phase", ["detector", "gambler"])
+def test_each_update_moves_only_its_own_network(scenes, phase):
+    settings, hardware, players, batches = table(scenes, TINY)
+    networks = {"detector": players.detector, "gambler": players.weighting}
+    before = {name: copy.deepcopy(network.state_dict()) for name, network in networks.items()}
+    calls, weight_gradients = [], set()
+    players.detector.regress.register_forward_hook(lambda *arguments: calls.append(1))
+    for name, network in networks.items():
+        for each in network.parameters():
+            if each.requires_grad:
+                each.register_hook(lambda gradient, name=name: weight_gradients.add(name))
+    update(players, phase, next(batches), settings, hardware)
+    for name, network in networks.items():
+        same = all(
+            torch.equal(each, before[name][key]) for key, each in network.state_dict().items()
+        )
+        assert same == (name != phase)
+    assert weight_gradients == {phase}
+    assert bool(calls) == (phase == "detector")
+
+
+def test_against_a_fixed_detector_the_gambler_beats_a_uniform_bet(scenes):
+    chosen = TINY | {"gambler.width": 8, "gambler.rate": 0.01, "schedule.batch_size": 4}
+    settings, hardware, players, batches = table(scenes, chosen)
+    lines = [update(players, "gambler", next(batches), settings, hardware) for _ in range(80)]
+    ratios = [line["winnings"] / line["uniform_winnings"] for line in lines]
+    assert ratios[0] == pytest.approx(1, abs=0.05)
+    assert sum(ratios[-10:]) / 10 > 1.5
+
+
+def test_the_thesis_schedule():
+    settings = resolve({"preset": "thesis-coco"})
+    steps = (0, 500, 1000, 69_999, 70_000, 80_000)
+    rates = {
+        phase: [learning_rate(settings, phase, at) for at in steps]
+        for phase in ("detector", "gambler")
+    }
+    assert rates["detector"] == pytest.approx([1e-5, 0.005005, 0.01, 0.01, 1e-3, 1e-4])
+    assert rates["gambler"] == pytest.approx([1e-4] * 4 + [1e-5, 1e-6])

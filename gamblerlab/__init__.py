@@ -7,6 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gamblerlab.analysis.inspection import inspect as inspect
+    from gamblerlab.data.builders.long_tail import make_long_tail as make_long_tail
+    from gamblerlab.data.builders.noise import make_noisy_dataset as make_noisy_dataset
+    from gamblerlab.data.builders.subset import make_subset as make_subset
     from gamblerlab.data.load import load_dataset as load_dataset
     from gamblerlab.errors import InputError as InputError
     from gamblerlab.evaluation.evaluate import evaluate as evaluate
@@ -14,11 +18,17 @@ if TYPE_CHECKING:
     from gamblerlab.training.predict import predict as predict
     from gamblerlab.training.train import train as train
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "InputError": "errors",
     "demo": "studies.demo",
     "evaluate": "evaluation.evaluate",
+    "inspect": "analysis.inspection",
     "load_dataset": "data.load",
+    "make_long_tail": "data.builders.long_tail",
+    "make_noisy_dataset": "data.builders.noise",
+    "make_subset": "data.builders.subset",
     "predict": "training.predict",
     "train": "training.train",
 }

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+import gamblerlab
 from gamblerlab.errors import DivergenceError, InputError
-from gamblerlab_cli import scoring, training
+from gamblerlab_cli import datasets, scoring, training
 from gamblerlab_cli.output import StderrHandler, complain
 
 app = typer.Typer(
@@ -17,15 +18,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (training.demo, training.train, training.predict, scoring.evaluate):
+for command in (
+    training.demo,
+    training.train,
+    training.predict,
+    scoring.evaluate,
+    datasets.inspect,
+    datasets.make_noisy_dataset,
+    datasets.make_subset,
+    datasets.make_long_tail,
+):
     app.command()(command)
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(version("gamblerlab"))
+        print(gamblerlab.__version__)
         raise typer.Exit
 
 

@@ -22,6 +22,7 @@ Images = Annotated[
 ]
 Seed = Annotated[int, Option(min=0, metavar="N", help="Seed of every random choice.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
+OutFile = Annotated[Path, Option(metavar="FILE", help="The COCO or LVIS file to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 Protocol = Annotated[
     Protocols, Option(help="Rules of scoring. auto follows the data; lvis-fixed is AP-fixed.")

@@ -36,12 +36,12 @@ def compare_categories(
             for id_, name in strangers
             if id_ in unmatched
         ],
-        fatal=True,
+        severity="error",
     )
     problems.add(
         "untrained-category",
         "Categories with boxes are not in the training set, so their AP is 0.",
         [name for id_, name in strangers if id_ not in unmatched],
-        fatal=matched == {-1},
+        severity="error" if matched == {-1} else "warning",
     )
     return np.array(position, np.int64), problems

@@ -17,16 +17,16 @@ def check_coordinates(
     """Catch boxes that are not pixels in the stated order. `sizes` is each box's image's."""
     if not np.isfinite(boxes).all():
         rows = np.flatnonzero(~np.isfinite(boxes).all(axis=1))
-        problems.add("not-finite", "Boxes hold NaN or infinity.", rows, describe, fatal=True)
+        problems.add("not-finite", "Boxes hold NaN or infinity.", rows, describe, severity="error")
     elif len(boxes) and 0 < boxes[:, 2:].max() <= 2.5:
         message = "Boxes look normalised to 0-1, but must be in pixels."
-        problems.add("normalised", message, range(len(boxes)), describe, fatal=True)
+        problems.add("normalised", message, range(len(boxes)), describe, severity="error")
     elif len(rows := _spilled_by_xyxy(boxes, sizes)):
         message = (
             "Boxes look like xyxy (two corners), but must be [x, y, width, height]: "
             "they leave the image as they stand, and fit it when read as corners."
         )
-        problems.add("xyxy", message, rows, describe, fatal=True)
+        problems.add("xyxy", message, rows, describe, severity="error")
 
 
 def _spilled_by_xyxy(boxes: Floats, sizes: Ints) -> Ints:
@@ -65,13 +65,13 @@ def check_dataset(dataset: Dataset) -> Problems:
         "duplicate-image-id",
         "Image ids are used twice, so boxes cannot be told apart.",
         repeated(dataset.image_ids),
-        fatal=True,
+        severity="error",
     )
     problems.add(
         "duplicate-category-id",
         "Category ids are used twice.",
         repeated(dataset.category_ids.tolist()),
-        fatal=True,
+        severity="error",
     )
     return problems
 

@@ -24,6 +24,7 @@ from gamblerlab.data.dataset import (
 from gamblerlab.data.problems import Problems
 from gamblerlab.files import decode_json, map_json
 
+GROUPS = ("r", "c", "f")
 CategoryId = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 Side = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
@@ -63,6 +64,7 @@ class Category(msgspec.Struct):
 
 class Provenance(msgspec.Struct):
     origin: Origin | None = None
+    steps: list[dict[str, Any]] = []
 
 
 class Info(msgspec.Struct):
@@ -112,21 +114,33 @@ def to_dataset(split: Split, document: Document) -> Dataset:
     images, categories = document.images, document.categories
     image_ids = [image.id for image in images]
     category_index = index_of(category.id for category in categories)
-    objects = _objects(document.annotations or [], index_of(image_ids), category_index, problems)
-    federation = _federation(document, objects, category_index, problems)
+    annotations, lvis = document.annotations or [], _is_lvis(document)
+    objects = _objects(
+        annotations, index_of(image_ids), category_index, problems, crowds_expected=not lvis
+    )
+    federation = _federation(document, objects, category_index, problems) if lvis else None
     sizes = np.column_stack([column(images, side, np.float64) for side in ("width", "height")])
     provenance = document.info.gamblerlab if isinstance(document.info, Info) else None
     return Dataset(
         split=split,
         image_ids=image_ids,
-        files=[_file_name(image, lvis=federation is not None) for image in images],
+        files=[_file_name(image, lvis=lvis) for image in images],
         sizes=np.nan_to_num(sizes).round().astype(np.int64),
         category_ids=column(categories, "id", np.int64),
         names=[str(each.id if each.name is None else each.name) for each in categories],
         objects=objects,
         federation=federation,
         origin=provenance.origin if provenance else None,
+        history=tuple(provenance.steps) if provenance else (),
         problems=tuple(problems),
+        orphans=len(annotations) - len(objects),
+    )
+
+
+def _is_lvis(document: Document) -> bool:
+    return any(category.frequency in GROUPS for category in document.categories) or any(
+        image.neg_category_ids is not None or image.not_exhaustive_category_ids is not None
+        for image in document.images
     )
 
 
@@ -142,6 +156,8 @@ def _objects(
     image_index: dict[ImageId, int],
     category_index: dict[int, int],
     problems: Problems,
+    *,
+    crowds_expected: bool,
 ) -> Objects:
     image = positions(annotations, "image_id", image_index)
     category = positions(annotations, "category_id", category_index)
@@ -151,7 +167,7 @@ def _objects(
             f"Annotations name a {what}_id that the file does not list.",
             [getattr(annotations[row], f"{what}_id") for row in np.flatnonzero(found < 0)],
             repr,
-            fatal=True,
+            severity="error",
         )
     ids: list[Any] = list(map(attrgetter("id"), annotations))
     scored = "gamblerlab scores by row, but pycocotools and lvis"
@@ -159,17 +175,18 @@ def _objects(
         "annotation-id-zero",
         f"An annotation has id 0. {scored} take id 0 for 'no match'.",
         ["id 0"] * ids.count(0),
+        severity="note",
     )
     problems.add(
         "duplicate-annotation-id",
         f"Annotation ids are missing or used twice. {scored} keep one box for each id.",
         repeated(ids),
+        severity="note",
     )
 
     xywh = box_column(annotations)
     box_area = xywh[:, 2] * xywh[:, 3]
     area = column(annotations, "area", np.float64)
-    # Some exporters write 0 for an area that they did not work out.
     problems.add(
         "zero-area",
         "Annotations have a box but an area of 0 or less, which misplaces them in APs, APm, APl.",
@@ -177,7 +194,15 @@ def _objects(
         lambda row: f"annotation {ids[row]}",
     )
     difficult: Flags = column(annotations, "difficult", np.bool_)
-    crowd: Flags = column(annotations, "iscrowd", np.bool_)
+    flag = column(annotations, "iscrowd", np.float32)
+    crowd = flag > 0
+    problems.add(
+        "missing-field",
+        "Annotations lack `area` or `iscrowd`; the box's area and 0 stand in.",
+        np.flatnonzero(np.isnan(area) | (np.isnan(flag) & crowds_expected)),
+        lambda row: f"annotation {ids[row]}",
+        severity="note",
+    )
     # In a COCO file only `iscrowd` exempts a box from scoring; `difficult` gives the reason.
     objects = Objects(
         image,
@@ -194,13 +219,10 @@ def _objects(
 
 def _federation(
     document: Document, objects: Objects, category_index: dict[int, int], problems: Problems
-) -> Federation | None:
+) -> Federation:
     negative = [image.neg_category_ids for image in document.images]
     partial = [image.not_exhaustive_category_ids for image in document.images]
     stated = [category.frequency for category in document.categories]
-    groups = ("r", "c", "f")
-    if all(ids is None for ids in negative + partial) and not any(f in groups for f in stated):
-        return None
 
     def pairs(lists: list[list[int] | None]) -> Ints:
         found = [
@@ -218,9 +240,9 @@ def _federation(
         np.flatnonzero(unlisted),
         lambda row: f"image {document.images[row].id}",
     )
-    if not all(group in groups for group in stated):
+    if not all(group in GROUPS for group in stated):
         counted = frequency_groups(images_per_class(objects, len(stated)))
-        stated = [f if f in groups else own for f, own in zip(stated, counted, strict=True)]
+        stated = [f if f in GROUPS else own for f, own in zip(stated, counted, strict=True)]
     return Federation(pairs(negative), pairs(partial), stated, unlisted)
 
 
@@ -232,4 +254,4 @@ def images_per_class(objects: Objects, classes: int) -> Ints:
 
 def frequency_groups(image_counts: Ints) -> list[str]:
     """LVIS's groups: rare in up to 10 images, common in up to 100, frequent beyond."""
-    return ["rcf"[group] for group in np.searchsorted([10, 100], image_counts)]
+    return [GROUPS[group] for group in np.searchsorted([10, 100], image_counts)]

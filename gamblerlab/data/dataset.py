@@ -91,12 +91,22 @@ class Dataset:
     objects: Objects
     federation: Federation | None = None
     origin: Origin | None = None
+    history: tuple[dict[str, Any], ...] = ()  # the builders that led here from the origin
     problems: tuple[Problem, ...] = ()
+    orphans: int = 0  # annotations left out for naming no listed image or category
 
     @cached_property
     def instances(self) -> Ints:
         """Boxes per class, crowds aside."""
         return np.bincount(self.objects.category[~self.objects.crowd], minlength=len(self.names))
+
+    @cached_property
+    def cells(self) -> tuple[Ints, Ints, Ints]:
+        """Image, category and count of boxes, crowds aside, for each pair that has any."""
+        objects, classes = self.objects, len(self.names)
+        pairs = (objects.image * classes + objects.category)[~objects.crowd]
+        cell, count = np.unique(pairs, return_counts=True)
+        return cell // classes, cell % classes, count
 
     def describe(self, row: int) -> str:
         """Name one box well enough to find it in the file."""

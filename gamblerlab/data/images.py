@@ -19,6 +19,7 @@ _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that swap width and height
 class Header:
     stored: Size
     orientation: int
+    mode: str
 
     @property
     def shown(self) -> Size:
@@ -51,14 +52,14 @@ def read_headers(paths: Sequence[Path], problems: Problems) -> list[Header | Non
         headers.append(None)
         try:
             with Image.open(path) as image:
-                headers[-1] = Header(image.size, _orientation(image))
+                headers[-1] = Header(image.size, _orientation(image), image.mode)
         except (FileNotFoundError, IsADirectoryError):
             missing.append(path)
         except _UNREADABLE as error:
             unreadable.append(f"{path.name} ({error})")
     message = "Images are missing. If they lie elsewhere, name their folder with --images."
-    problems.add("missing-image", message, missing, fatal=True)
-    problems.add("unreadable-image", "Images cannot be read.", unreadable, fatal=True)
+    problems.add("missing-image", message, missing, severity="error")
+    problems.add("unreadable-image", "Images cannot be read.", unreadable, severity="error")
     return headers
 
 

@@ -34,7 +34,7 @@ def check_images(dataset: Dataset, folder: Path | None = None) -> tuple[list[Ima
             for name, path in zip(dataset.files, paths, strict=True)
             if split_path(first.setdefault(path, name)) != split_path(name) and path.exists()
         ],
-        fatal=True,
+        severity="error",
     )
     records: list[tuple[Path, Header, tuple[int, ...]]] = [
         (path, header, tuple(size))
@@ -60,17 +60,27 @@ def check_images(dataset: Dataset, folder: Path | None = None) -> tuple[list[Ima
             wrong.append(f"{path.name} is {actual[0]}x{actual[1]}, not {size[0]}x{size[1]}")
         files.append(ImageFile(path, actual, turn))
     message = "Images differ from their recorded size, so boxes would miss their objects."
-    problems.add("size-mismatch", message, wrong, fatal=True)
+    problems.add("size-mismatch", message, wrong, severity="error")
     problems.add(
         "exif-rotation",
         "Images carry an EXIF rotation; each is read the way its recorded size says.",
         [path.name for path, header, _ in records if header.orientation != 1],
+        severity="note",
+    )
+    problems.add(
+        "image-mode",
+        "Images are not 8-bit RGB, and are converted.",
+        [f"{path.name} ({header.mode})" for path, header, _ in records if header.mode != "RGB"],
+        severity="note",
     )
     return files, problems
 
 
 def image_folders(dataset: Dataset) -> list[Path]:
     """Where the images may lie, likeliest first."""
+    recorded = map(Path, dataset.origin.image_folders if dataset.origin else ())
+    if folders := [folder for folder in recorded if folder.is_dir()]:
+        return folders
     home = dataset.split.labels if dataset.split.labels.is_dir() else dataset.split.labels.parent
     bases = [home]
     if home.name.lower() in LABEL_FOLDERS:
@@ -89,9 +99,8 @@ def image_folders(dataset: Dataset) -> list[Path]:
         or (role_of(child.name) and role in (None, role_of(child.name)))
         for folder in (child / "images", child)
     ]
-    recorded = [Path(folder) for folder in dataset.origin.image_folders] if dataset.origin else []
     # Splits often reuse file names, so a split's own folder comes before the shared ones.
-    folders = recorded + (named + bases if role else bases + named)
+    folders = named + bases if role else bases + named
     return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
 
 

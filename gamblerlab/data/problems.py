@@ -3,25 +3,32 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from gamblerlab.errors import InputError
 
 EXAMPLES = 3
+Severity = Literal["error", "warning", "note"]
 
 
 @dataclass(frozen=True)
 class Problem:
-    """One kind of fault in one file. Only `inspect` carries on past a `fatal` one."""
+    """One kind of fault in one file.
+
+    An error would make results wrong, and stops every command but `inspect`. A warning changes
+    what is learned or scored. A note is handled with no effect on either.
+    """
 
     kind: str
     file: str
     count: int
     message: str
     examples: tuple[str, ...]
-    fatal: bool
+    severity: Severity
 
     def __str__(self) -> str:
+        if not self.examples:
+            return self.message
         examples = "; ".join(self.examples) + ("; ..." if self.count > len(self.examples) else "")
         return f"{self.file}: {self.message} Found {self.count:,}: {examples}"
 
@@ -40,14 +47,14 @@ class Problems(list[Problem]):
         cases: Sequence[Any] | Any,
         describe: Callable[[Any], str] = str,
         *,
-        fatal: bool = False,
+        severity: Severity = "warning",
     ) -> None:
         """Record a problem, unless `cases` (a list or an array) is empty."""
         if len(cases):
             examples = tuple(describe(case) for case in cases[:EXAMPLES])
-            self.append(Problem(kind, str(self.file), len(cases), message, examples, fatal))
+            self.append(Problem(kind, str(self.file), len(cases), message, examples, severity))
 
 
 def raise_fatal(problems: Iterable[Problem]) -> None:
-    if fatal := [str(problem) for problem in problems if problem.fatal]:
+    if fatal := [str(problem) for problem in problems if problem.severity == "error"]:
         raise InputError("\n".join(fatal))

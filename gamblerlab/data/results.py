@@ -71,20 +71,20 @@ def read_detections(path: Path, truth: Dataset) -> Detections:
         f"{truth.image_ids[0]!r}). They are probably for another split or dataset.",
         list(dict.fromkeys(records[row].image_id for row in np.flatnonzero(image < 0))),
         repr,
-        fatal=True,
+        severity="error",
     )
     if (category < 0).any():
         used = np.unique(column(records, "category_id", np.int64))
         message = f"Results name categories that {truth.split.path} lacks. "
         cause = _likely_numbering(used, truth.category_ids)
         unknown = np.setdiff1d(used, truth.category_ids)
-        problems.add("unknown-category", message + cause, unknown, fatal=True)
+        problems.add("unknown-category", message + cause, unknown, severity="error")
 
     def describe(row: int) -> str:
         return f"record {row}, bbox {found.xywh[row].tolist()}"
 
     scores = np.flatnonzero(~np.isfinite(found.score))
-    problems.add("not-finite", "Scores are NaN or infinite.", scores, describe, fatal=True)
+    problems.add("not-finite", "Scores are NaN or infinite.", scores, describe, severity="error")
     check_coordinates(found.boxes, truth.sizes[image], describe, problems)
     raise_fatal(problems)
     return found

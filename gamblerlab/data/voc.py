@@ -17,7 +17,7 @@ def read_voc(split: Split, siblings: Iterable[Split]) -> Dataset:
     """Classes are numbered from 1 in name order over all splits, so ids agree between them."""
     problems = Problems(split.path)
     files, missing = _xml_files(split)
-    problems.add("missing-labels", "Listed images have no XML file.", missing, fatal=True)
+    problems.add("missing-labels", "Listed images have no XML file.", missing, severity="error")
     roots = [_parse(file) for file in files]
     others = {file for sibling in siblings for file in _xml_files(sibling)[0]} - set(files)
     everything = roots + [_parse(file) for file in sorted(others)]
@@ -40,7 +40,7 @@ def read_voc(split: Split, siblings: Iterable[Split]) -> Dataset:
                 rows.append((image, category[_name(node)], *_corners(node), difficult))
             except ValueError as error:
                 broken.append(f"{file.name}: {error}")
-    problems.add("bad-record", "XML records cannot be read.", broken, fatal=True)
+    problems.add("bad-record", "XML records cannot be read.", broken, severity="error")
 
     # `<filename>` is often stale, so an image with the XML file's own name comes first.
     folders = [split.labels, *(split.labels.parent / name for name in ("JPEGImages", "images"))]

@@ -73,7 +73,7 @@ def read_yolo(split: Split) -> Dataset:
                 continue
             box = (x0 * width, y0 * height, x1 * width, y1 * height)
             rows.append((image, category[int(kind)], *box, False))
-    problems.add("bad-record", "Label rows cannot be read.", broken, fatal=True)
+    problems.add("bad-record", "Label rows cannot be read.", broken, severity="error")
 
     ids: list[ImageId] = [image.stem for image in images]
     if repeated(ids):
@@ -135,7 +135,7 @@ def _label_files(images: list[Path], split: Split, problems: Problems) -> list[P
             if label.parent != folder and label.name.lower() not in ("classes.txt", "labels.txt")
         }
         orphans = sorted(label.name for label in present.difference(labels))
-        problems.add("missing-image", "Label files have no image.", orphans, fatal=True)
+        problems.add("missing-image", "Label files have no image.", orphans, severity="error")
     return labels
 
 

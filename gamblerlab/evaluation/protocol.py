@@ -36,6 +36,11 @@ class Protocol:
         return _CAPS[self.name][1]
 
 
+def detections_per_image(*, federated: bool) -> int:
+    """How many detections a detector keeps in an image, by custom."""
+    return _CAPS["lvis" if federated else "coco"][0]
+
+
 def choose_protocol(truth: Dataset, name: str = "auto", cap: int | None = None) -> Protocol:
     """Settle the rules for `truth`, or say why it cannot be scored by them."""
     if name == "auto":

@@ -1,7 +1,6 @@
 """Settings from a preset, a TOML file and single overrides, in that order."""
 
 import logging
-import math
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -10,8 +9,10 @@ from typing import Any
 
 import msgspec
 
+from gamblerlab.data.dataset import Dataset
 from gamblerlab.errors import InputError, unknown_name
 from gamblerlab.files import read_text
+from gamblerlab.runs.scaling import scale_input, scale_schedule
 from gamblerlab.runs.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -80,46 +81,30 @@ def parse_assignments(assignments: Iterable[str]) -> Flat:
     return flat
 
 
-def resolve(chosen: Flat) -> Settings:
-    """The preset with the `chosen` values, and with what depends on those scaled to suit them."""
+def choose(chosen: Flat) -> tuple[Settings, Settings]:
+    """The chosen preset, and the same with the `chosen` values."""
     name = str(chosen.get("preset", DEFAULT_PRESET))
     presets = sorted(path.stem for path in PRESETS.glob("*.toml"))
     if name not in presets:
         raise unknown_name("preset", name, presets)
     preset = build(read_toml(PRESETS / f"{name}.toml") | {"preset": name})
+    return preset, build(flatten(preset) | chosen)
+
+
+def resolve(chosen: Flat, dataset: Dataset | None = None) -> Settings:
+    """The preset with the `chosen` values, and the rest scaled to suit them and the dataset."""
+    preset, wanted = choose(chosen)
     base = flatten(preset)
-    scaled = _scaled(preset, build(base | chosen), steps_chosen="schedule.steps" in chosen)
+    scaled = scale_schedule(preset, wanted, chosen, dataset) | scale_input(
+        preset, wanted, chosen, dataset
+    )
     scaled = {
         key: value for key, value in scaled.items() if key not in chosen and value != base[key]
     }
     if scaled:
         changes = ", ".join(f"{key} {base[key]} to {value}" for key, value in scaled.items())
-        log.info("Scaled to suit the chosen settings: %s.", changes)
+        log.info("Scaled to suit the data and the chosen settings: %s.", changes)
     return build(base | scaled | chosen)
-
-
-def _scaled(preset: Settings, wanted: Settings, *, steps_chosen: bool) -> Flat:
-    """Keep the images seen and the schedule's shape. SGD's rate follows the batch size linearly,
-    and Adam's by its square root."""
-    old = preset.schedule
-    batch = wanted.schedule.batch_size / old.batch_size
-    steps = wanted.schedule.steps if steps_chosen else math.ceil(old.steps / batch)
-    rate = old.rate * (batch if wanted.schedule.optimizer == "sgd" else math.sqrt(batch))
-    zoom = wanted.input.image_size / preset.input.image_size
-    # Random weights are not worth freezing, or sparing.
-    thawed = {
-        "detector.frozen_stride": 0,
-        "detector.frozen_norm": False,
-        "schedule.backbone_factor": 1.0,
-    }
-    return (thawed if wanted.detector.weights == "none" else {}) | {
-        "schedule.steps": steps,
-        "schedule.rate": float(f"{rate:.4g}"),
-        "schedule.warmup": min(round(old.warmup / batch), steps // 4),
-        "schedule.milestones": tuple(math.ceil(at * steps / old.steps) for at in old.milestones),
-        "gambler.rate": float(f"{preset.gambler.rate * math.sqrt(batch):.4g}"),
-        "input.short_side": round(preset.input.short_side * zoom),
-    }
 
 
 def resume_with(stored: Settings, chosen: Flat) -> Settings:

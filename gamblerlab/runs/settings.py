@@ -56,6 +56,7 @@ class LossSettings(Section, frozen=True):
 
 class ScheduleSettings(Section, frozen=True):
     steps: Positive = 90_000
+    max_epochs: Count = 0
     batch_size: Annotated[int, Meta(ge=1, le=65_536)] = 16
     optimizer: Literal["sgd", "adamw"] = "sgd"
     rate: Amount = 0.01

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,27 +36,32 @@ class Source:
 
 @dataclass(frozen=True)
 class Sources:
-    """With `val` None, a fixed share of `train` is held out for validation."""
+    """With `held_out`, a fixed share of `val` validates, and its images are kept from training."""
 
     train: Source
-    val: Source | None
+    val: Source
+    held_out: bool = False
 
     def belongs_to(self, data: Path | None) -> bool:
         """Whether naming `data`, with no split, means this run's validation set."""
         if data is None:
             return True
         data = data.expanduser().resolve()
-        val = Path((self.val or self.train).data)
+        val = Path(self.val.data)
         return val == data or (data == Path(self.train.data) and val.is_relative_to(data))
 
-    def training_part(self, whole: Dataset) -> Dataset:
-        return whole if self.val else whole.select(~_held_out(whole))
+    def training_part(self, whole: Dataset, val: Dataset) -> Dataset:
+        if not self.held_out:
+            return whole
+        taken = set(map(base_name, val.files))
+        part = whole.select(np.array([base_name(file) not in taken for file in whole.files]))
+        if not part.image_ids:
+            raise InputError(f"{self.train.data} has too few images to hold any out. Pass --val.")
+        return part
 
     def load_validation(self) -> Dataset:
-        if self.val:
-            return self.val.load()
-        whole = self.train.load()
-        return whole.select(_held_out(whole))
+        whole = self.val.load()
+        return whole.select(_held_out(whole)) if self.held_out else whole
 
 
 def choose_sources(
@@ -83,14 +89,8 @@ def choose_sources(
     if partner := _partner(chosen, splits if len(splits) > 1 else sibling_splits(chosen)):
         place = partner.labels if partner.format == "coco" else data
         return Sources(train, Source(str(place), partner.name, folder)), whole
-    if len(whole.image_ids) < 2:
-        raise InputError(f"{data} has one image and no validation split. Pass --val.")
-    log.warning(
-        "No validation split found: holding out %d of the %d images. Pass --val to choose one.",
-        _held_out(whole).sum(),
-        len(whole.image_ids),
-    )
-    return Sources(train, None), whole
+    log.warning("%s has no validation split: holding out a fifth of it. Or pass --val.", data)
+    return Sources(train, Source(str(data), chosen.name, folder), held_out=True), whole
 
 
 def _partner(chosen: Split, splits: list[Split]) -> Split | None:
@@ -110,11 +110,10 @@ def _partner(chosen: Split, splits: list[Split]) -> Split | None:
 
 def _held_out(dataset: Dataset) -> Flags:
     """Decided by file name alone, so that every seed and arm is judged on the same images."""
-    keys = [hashlib.sha256(base_name(file).encode()).digest() for file in dataset.files]
-    count = max(1, round(HELD_OUT_SHARE * len(keys)))
-    held = np.zeros(len(keys), bool)
-    held[sorted(range(len(keys)), key=keys.__getitem__)[:count]] = True
-    return held
+    names = [base_name(file) for file in dataset.files]
+    ranked = sorted(set(names), key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
+    held = set(ranked[: max(1, round(HELD_OUT_SHARE * len(ranked)))])
+    return np.array([name in held for name in names])
 
 
 def identity(dataset: Dataset) -> str:

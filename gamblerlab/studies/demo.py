@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 SETTINGS = {
     "input.image_size": 128,
+    "input.crop": 0,
     "detector.weights": "none",
     "schedule.batch_size": 8,
     "validation.every": 0,

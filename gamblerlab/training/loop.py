@@ -19,7 +19,7 @@ from gamblerlab.training.checkpoints import save_checkpoint
 from gamblerlab.training.hardware import Hardware
 from gamblerlab.training.inference import detect
 from gamblerlab.training.journal import Journal
-from gamblerlab.training.loader import Batch, load_batches, training_draws
+from gamblerlab.training.loader import Batch, Examples, load_batches, training_draws
 from gamblerlab.training.material import Material
 from gamblerlab.training.players import PHASES, Phase, Players
 from gamblerlab.training.updates import update
@@ -38,6 +38,9 @@ class Trainer:
     ) -> None:
         self.run, self.settings, self.material = run, settings, material
         self.players, self.hardware = players, hardware
+        self.examples = Examples(material.files, settings.input, material.train)
+        if hardware.workers == 0:
+            self.examples.keep_in_memory()
 
     @property
     def step(self) -> int:
@@ -83,15 +86,14 @@ class Trainer:
 
     def _stream(self, phase: Phase) -> Iterator[Batch]:
         """Each player has batches of its own, so the detector's are the same in every arm."""
-        examples = self.material.examples
         draws = training_draws(
-            examples.frames,
+            self.examples.frames,
             self.settings.schedule.batch_size,
             self.settings.seed,
             PHASES.index(phase),
             self.players.updates[phase],
         )
-        return load_batches(examples, draws, self.hardware)
+        return load_batches(self.examples, draws, self.hardware)
 
     def _validate(self, journal: Journal) -> tuple[Detections, Evaluation]:
         material = self.material

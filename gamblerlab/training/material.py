@@ -1,7 +1,7 @@
 """Everything that a run reads, checked before its first update."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,11 +12,10 @@ from gamblerlab.data.locate import check_images
 from gamblerlab.data.problems import raise_fatal
 from gamblerlab.errors import InputError
 from gamblerlab.evaluation.protocol import Protocol, choose_protocol
-from gamblerlab.runs.settings import Settings
+from gamblerlab.runs.settings import ValidationSettings
 from gamblerlab.runs.sources import Sources
 from gamblerlab.training.checkpoints import Classes
-from gamblerlab.training.inference import detections_per_image
-from gamblerlab.training.loader import Examples
+from gamblerlab.training.inference import detections_kept
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +23,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Material:
     train: Dataset
-    examples: Examples
+    files: list[ImageFile]
     classes: Classes
     val: Dataset
     val_files: list[ImageFile]
@@ -33,19 +32,21 @@ class Material:
     cap: int  # detections kept per image
 
 
-def gather(sources: Sources, whole: Dataset, settings: Settings, *, val_chosen: bool) -> Material:
+def gather(
+    sources: Sources, whole: Dataset, rules: ValidationSettings, *, val_chosen: bool
+) -> Material:
     """`whole` is the training source, before any of it is held out."""
-    train, val = sources.training_part(whole), sources.load_validation()
-    rules = settings.validation
+    val = sources.load_validation()
+    train = sources.training_part(whole, val)
     protocol = choose_protocol(val, rules.protocol, rules.max_detections or None)
     classes = Classes(train.category_ids.tolist(), train.names, train.federation is not None)
     val_categories, conflicts = compare_categories(classes.ids, classes.names, val)
     files, train_problems = check_images(train, sources.train.image_folder)
-    val_files, val_problems = check_images(val, (sources.val or sources.train).image_folder)
+    val_files, val_problems = check_images(val, sources.val.image_folder)
     problems = [*train.problems, *train_problems, *val.problems, *val_problems, *conflicts]
     raise_fatal(problems)
     for problem in dict.fromkeys(problems):
-        if "annotation-id" not in problem.kind:
+        if problem.severity == "warning":
             log.warning("%s", problem)
 
     if shared := {file.path for file in files} & {file.path for file in val_files}:
@@ -56,7 +57,7 @@ def gather(sources: Sources, whole: Dataset, settings: Settings, *, val_chosen: 
         if not val_chosen:
             raise InputError(f"{leak} Fix the splits, or insist with --val or --val-split.")
         log.warning("%s", leak)
-    cap = detections_per_image(settings, federated=protocol.federated)
+    cap = detections_kept(rules, federated=protocol.federated)
     if crowded := int((np.bincount(val.objects.image) > cap).sum()):
         log.warning(
             "%d validation images hold more objects than the %d detections kept per image. "
@@ -64,5 +65,7 @@ def gather(sources: Sources, whole: Dataset, settings: Settings, *, val_chosen: 
             crowded,
             cap,
         )
-    examples = Examples(files, settings.input, train)
-    return Material(train, examples, classes, val, val_files, val_categories, protocol, cap)
+    if not train.instances.any():
+        raise InputError(f"{train.split.path} has no boxes to learn from.")
+    sized = replace(train, sizes=np.array([file.size for file in files]))
+    return Material(sized, files, classes, val, val_files, val_categories, protocol, cap)

@@ -16,7 +16,7 @@ from gamblerlab.progress import progress_bar
 from gamblerlab.runs.resolve import build, flatten
 from gamblerlab.training.checkpoints import load_detector, open_checkpoint
 from gamblerlab.training.hardware import choose_hardware
-from gamblerlab.training.inference import detect, detections_per_image
+from gamblerlab.training.inference import detect, detections_kept
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,7 +64,7 @@ def predict(
 
     hardware = choose_hardware(settings.runtime)
     detector = hardware.place(load_detector(checkpoint))
-    cap = max_detections or detections_per_image(settings, federated=classes.federated)
+    cap = max_detections or detections_kept(settings.validation, federated=classes.federated)
     with progress_bar("Predicting", len(files)) as advance:
         found = detect(detector, files, settings, hardware, cap, categories, advance)
     if full := int((np.bincount(found.image) >= cap).sum()):

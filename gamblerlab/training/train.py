@@ -16,7 +16,7 @@ from gamblerlab.evaluation.evaluate import evaluate
 from gamblerlab.evaluation.scores import Evaluation
 from gamblerlab.files import PathLike
 from gamblerlab.runs.folder import FORMAT_VERSION, Record, RunFolder
-from gamblerlab.runs.resolve import flatten, read_toml, resolve, resume_with
+from gamblerlab.runs.resolve import choose, flatten, read_toml, resolve, resume_with
 from gamblerlab.runs.sources import choose_sources, fingerprint, identity
 from gamblerlab.training.checkpoints import open_checkpoint, restore, start_from, without_download
 from gamblerlab.training.hardware import choose_hardware
@@ -53,17 +53,19 @@ def train(
     _claim(run, resume=resume)
     stored = run.record if run.started else None
     chosen = (read_toml(Path(config)) if config else {}) | flatten(settings or {})
-    resolved = (
-        resume_with(run.settings, chosen) if stored and run.config.exists() else resolve(chosen)
-    )
-    hardware = choose_hardware(resolved.runtime)
+    resumed = resume_with(run.settings, chosen) if stored and run.config.exists() else None
+    unscaled = resumed or choose(chosen)[1]
+    hardware = choose_hardware(unscaled.runtime)
 
     named = (split, val, val_split, images)
     if stored and not any(named) and Path(data).resolve() == Path(stored.sources.train.data):
         sources, whole = stored.sources, stored.sources.train.load()
     else:
         sources, whole = choose_sources(Path(data), split, _path(val), val_split, _path(images))
-    material = gather(sources, whole, resolved, val_chosen=bool(val or val_split or stored))
+    material = gather(
+        sources, whole, unscaled.validation, val_chosen=bool(val or val_split or stored)
+    )
+    resolved = resumed or resolve(chosen, material.train)
     record = Record(
         format_version=FORMAT_VERSION,
         sources=sources,
@@ -93,8 +95,6 @@ def train(
             log.info("Resuming after step %d.", players.updates["detector"])
         elif checkpoint:
             start_from(players, checkpoint, material.classes)
-        if hardware.workers == 0:
-            material.examples.keep_in_memory()
         log.info(
             "Training on %d images with %d classes, and validating on %d, on %s.",
             len(material.train.image_ids),

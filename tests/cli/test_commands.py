@@ -76,3 +76,22 @@ def test_the_demo_trains_both_arms_offline(tmp_path, monkeypatch):
     for arm, lines in (("baseline", 2), ("gambler", 22)):
         assert (tmp_path / "demo" / arm / "metrics.jsonl").read_text().count("\n") == lines
     assert "not this demo's folder" in run_command("demo", "--out", tmp_path / "demo").stderr
+
+
+def test_the_dataset_commands(scenes, tmp_path):
+    noisy = run_command("make-noisy-dataset", scenes, "--rate", 0.5, "--out", tmp_path / "n.json")
+    changed = (tmp_path / "n.changes.csv").read_text().count("\n") - 1
+    assert "Asked for 50%" in noisy.stdout, noisy.stderr
+    assert f": {changed} of " in noisy.stdout
+    subset = run_command("make-subset", scenes, "--fraction", 0.04, "--out", tmp_path / "s.json")
+    assert "Kept 1 of 24 images" in subset.stdout
+    assert "vanished" in subset.stdout
+    tail = run_command("make-long-tail", scenes, "--classes", 2, "--out", tmp_path / "t.json")
+    assert "The other classes lost" in tail.stdout, tail.stderr
+    assert (tmp_path / "t.counts.png").read_bytes().startswith(b"\x89PNG")
+
+    report = run_command("inspect", tmp_path / "s.json", "--json", "--out", tmp_path / "figures")
+    assert json.loads(report.stdout)["images"] == 1
+    assert len(list((tmp_path / "figures").iterdir())) == 4
+    assert "--overwrite" in run_command("inspect", scenes, "--out", tmp_path / "figures").stderr
+    assert "disc" in run_command("inspect", scenes).stdout

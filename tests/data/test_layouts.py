@@ -112,4 +112,6 @@ def test_categories_are_matched_by_name_and_id(tmp_path, ours, theirs, positions
     target = load_dataset(write(tmp_path / "a.json", coco([(1, 1, (5, 5, 9, 9))], names=theirs)))
     found, problems = compare_categories(list(ours), list(ours.values()), target)
     assert found.tolist() == positions
-    assert [(each.kind, each.fatal) for each in problems] == ([problem] if problem else [])
+    assert [(each.kind, each.severity == "error") for each in problems] == (
+        [problem] if problem else []
+    )

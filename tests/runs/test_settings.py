@@ -2,9 +2,9 @@ import logging
 
 import pytest
 
-from gamblerlab import InputError
+from gamblerlab import InputError, load_dataset
 from gamblerlab.runs.resolve import flatten, parse_assignments, read_toml, resolve
-from support import write
+from support import coco, write
 
 THESIS = {
     "input.short_side": 800,
@@ -90,3 +90,28 @@ def test_values_from_toml_and_the_command_line(tmp_path):
 def test_mistakes(assignment, message):
     with pytest.raises(InputError, match=message):
         resolve(parse_assignments([assignment]))
+
+
+def dataset_of(folder, images, side):
+    boxes = [(image, 1, (0, 0, side, 10)) for image in range(images)]
+    return load_dataset(write(folder / "a.json", coco(boxes, range(images))))
+
+
+def test_a_small_dataset_gets_fewer_steps_unless_they_are_chosen(tmp_path):
+    chosen = {"schedule.max_epochs": 40}
+    most = resolve(chosen).schedule.steps
+    steps = [
+        resolve(chosen, dataset_of(tmp_path, images, 10)).schedule.steps
+        for images in (2, 200, 9000)
+    ]
+    assert steps == [most / 4, 40 * 200 / 8, most]
+    assert resolve({"schedule.steps": 5000}, dataset_of(tmp_path, 2, 10)).schedule.steps == 5000
+
+
+@pytest.mark.parametrize(
+    ("side", "chosen", "expected"),
+    [(30, {}, (480, 224)), (70, {}, (320, 224)), (70, {"input.image_size": 640}, (640, 448))],
+)
+def test_crops_always_have_room_for_the_objects(tmp_path, side, chosen, expected):
+    settings = resolve(chosen, dataset_of(tmp_path, 5, side)).input
+    assert (settings.image_size, settings.crop) == expected

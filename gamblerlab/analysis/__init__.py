@@ -1,0 +1,1 @@
+"""Analyses of plain files: tables in, tables out."""

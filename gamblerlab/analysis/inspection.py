@@ -1,0 +1,187 @@
+"""`inspect`: what a dataset holds, and what is wrong with it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gamblerlab.data.categories import compare_categories
+from gamblerlab.data.dataset import Dataset
+from gamblerlab.data.layouts import choose_split, find_splits
+from gamblerlab.data.load import read_split
+from gamblerlab.data.locate import check_images
+from gamblerlab.data.problems import Problem, Problems
+from gamblerlab.errors import InputError
+from gamblerlab.evaluation.protocol import detections_per_image
+from gamblerlab.files import PathLike
+from gamblerlab.tables import as_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Part:
+    """One split's counts, as in its files."""
+
+    name: str
+    format: str
+    images: int
+    annotations: int
+    categories: int
+
+
+@dataclass(frozen=True)
+class Inspection:
+    splits: list[Part]
+    problems: list[Problem]
+    class_table: dict[str, Any] = field(repr=False)
+    variety_table: dict[str, Any] = field(repr=False)
+
+    @property
+    def classes(self) -> "pd.DataFrame":
+        """A row per class: `id`, `name`, `instances` and `images`, crowds aside."""
+        return as_frame(self.class_table)
+
+    @property
+    def categories_per_image(self) -> "pd.DataFrame":
+        """How many `images` show each number of `categories`."""
+        return as_frame(self.variety_table)
+
+    def to_json(self) -> dict[str, Any]:
+        def rows(table: dict[str, Any]) -> list[dict[str, Any]]:
+            return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+        return {
+            "images": sum(part.images for part in self.splits),
+            "annotations": sum(part.annotations for part in self.splits),
+            "categories": len(self.class_table["id"]),
+            "splits": self.splits,
+            "problems": self.problems,
+            "classes": rows(self.class_table),
+            "categories_per_image": rows(self.variety_table),
+        }
+
+
+def inspect(
+    data: PathLike, *, split: str | None = None, images: PathLike | None = None
+) -> Inspection:
+    """Count a dataset's images, boxes and classes, and list its problems, over all splits."""
+    splits = find_splits(Path(data))
+    chosen = [choose_split(splits, split, "train")] if split else splits
+    if {"train", "trainval"} <= {each.name for each in chosen}:
+        chosen = [each for each in chosen if each.name != "trainval"]  # VOC's union of two others
+    datasets: list[Dataset] = []
+    problems: list[Problem] = []
+    for each in sorted(chosen, key=lambda each: ("train", "val", "test", None).index(each.role)):
+        try:
+            datasets.append(read_split(each, splits))
+        except InputError as error:
+            problems.append(Problem("unreadable", str(each.path), 1, str(error), (), "error"))
+    if not datasets:
+        raise InputError("\n".join(problem.message for problem in problems))
+
+    paths = []
+    for dataset in datasets:
+        files, found = check_images(dataset, None if images is None else Path(images))
+        paths.append({file.path for file in files})
+        problems += [*dataset.problems, *found, *_oddities(dataset)]
+    for (one, ours), (other, theirs) in combinations(zip(datasets, paths, strict=True), 2):
+        if one.split.role == "train" != other.split.role:
+            problems += _disagreements(one, other, ours & theirs)
+
+    variety = np.bincount(
+        np.concatenate(
+            [np.bincount(each.cells[0], minlength=len(each.image_ids)) for each in datasets]
+        )
+    )
+    return Inspection(
+        [_part(dataset) for dataset in datasets],
+        list(dict.fromkeys(problems)),
+        _class_table(datasets),
+        {"categories": list(range(len(variety))), "images": variety.tolist()},
+    )
+
+
+def _part(dataset: Dataset) -> Part:
+    kind = "lvis" if dataset.federation else dataset.split.format
+    boxes = len(dataset.objects) + dataset.orphans
+    return Part(dataset.split.name, kind, len(dataset.image_ids), boxes, len(dataset.names))
+
+
+def _class_table(datasets: list[Dataset]) -> dict[str, Any]:
+    """Splits may number their classes differently, so they are joined by name."""
+    rows: dict[tuple[str, int], list[Any]] = {}
+    for dataset in datasets:
+        spread = np.bincount(dataset.cells[1], minlength=len(dataset.names))
+        namesakes: Counter[str] = Counter()
+        for at, name in enumerate(dataset.names):
+            namesakes[name] += 1
+            row = rows.setdefault(
+                (name, namesakes[name]), [int(dataset.category_ids[at]), name, 0, 0]
+            )
+            row[2] += int(dataset.instances[at])
+            row[3] += int(spread[at])
+    names = ("id", "name", "instances", "images")
+    return {name: [row[at] for row in rows.values()] for at, name in enumerate(names)}
+
+
+def _oddities(dataset: Dataset) -> Problems:
+    """What no other command needs to stop for, but a user may want to know."""
+    problems = Problems(dataset.split.path)
+    objects, ids = dataset.objects, dataset.image_ids
+    counts = np.bincount(objects.image, minlength=len(ids))
+    cap = detections_per_image(federated=dataset.federation is not None)
+    problems.add(
+        "crowded-image",
+        f"Images hold more objects than the default cap of {cap} detections.",
+        np.flatnonzero(counts > cap),
+        lambda at: f"image {ids[at]} ({counts[at]})",
+    )
+    table = np.column_stack([objects.image, objects.category, objects.boxes])
+    order = np.argsort(table @ np.sqrt([2, 3, 5, 7, 11, 13]))  # equal rows end up side by side
+    problems.add(
+        "duplicate-box",
+        "Boxes repeat another exactly; a detector can find only one of each pair.",
+        order[1:][(table[order[1:]] == table[order[:-1]]).all(axis=1)],
+        dataset.describe,
+    )
+    notes = {
+        "empty-image": (
+            "Images have no boxes, and train as background.",
+            [f"image {ids[at]}" for at in np.flatnonzero(counts == 0)],
+        ),
+        "unused-category": (
+            "Categories have no boxes, and are left out of mean AP.",
+            [dataset.names[at] for at in np.flatnonzero(dataset.instances == 0)],
+        ),
+        "difficult": (
+            "Objects are marked difficult: they are learned, but not scored.",
+            [dataset.describe(row) for row in np.flatnonzero(objects.difficult).tolist()],
+        ),
+        "foreign-path": (
+            "File names are absolute or use backslashes; they are matched by their endings.",
+            [
+                name
+                for name in dataset.files
+                if dataset.split.format == "coco" and re.search(r"^/|\\", name)
+            ],
+        ),
+    }
+    for kind, (message, cases) in notes.items():
+        problems.add(kind, message, cases, severity="note")
+    return problems
+
+
+def _disagreements(train: Dataset, other: Dataset, shared: set[Path]) -> Problems:
+    _, problems = compare_categories(train.category_ids.tolist(), train.names, other)
+    problems.add(
+        "split-overlap",
+        f"Images are in {train.split.name} too, which flatters AP.",
+        sorted(path.name for path in shared),
+    )
+    return problems

@@ -1,0 +1,1 @@
+"""Tables in, matplotlib figures out. Nothing here changes matplotlib's global state."""

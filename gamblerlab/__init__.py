@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gamblerlab.analysis.comparison import compare as compare
+    from gamblerlab.analysis.correlation import correlate as correlate
     from gamblerlab.analysis.inspection import inspect as inspect
     from gamblerlab.data.builders.long_tail import make_long_tail as make_long_tail
     from gamblerlab.data.builders.noise import make_noisy_dataset as make_noisy_dataset
@@ -22,6 +24,8 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "errors",
+    "compare": "analysis.comparison",
+    "correlate": "analysis.correlation",
     "demo": "studies.demo",
     "evaluate": "evaluation.evaluate",
     "inspect": "analysis.inspection",

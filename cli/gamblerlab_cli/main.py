@@ -8,7 +8,7 @@ import typer
 
 import gamblerlab
 from gamblerlab.errors import DivergenceError, InputError
-from gamblerlab_cli import datasets, scoring, training
+from gamblerlab_cli import comparing, datasets, scoring, training
 from gamblerlab_cli.output import StderrHandler, complain
 
 app = typer.Typer(
@@ -23,6 +23,8 @@ for command in (
     training.train,
     training.predict,
     scoring.evaluate,
+    comparing.compare,
+    comparing.correlate,
     datasets.inspect,
     datasets.make_noisy_dataset,
     datasets.make_subset,

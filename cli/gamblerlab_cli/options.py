@@ -16,6 +16,9 @@ class Protocols(StrEnum):
 
 DATA_HELP = "A COCO or LVIS file, or a COCO, LVIS, Roboflow, VOC or YOLO folder."
 Data = Annotated[Path, Argument(metavar="DATA", help=DATA_HELP)]
+RunData = Annotated[
+    Path | None, Argument(metavar="[DATA]", help=f"{DATA_HELP} Runs know their own.")
+]
 Split = Annotated[str | None, Option(metavar="NAME", help="The part of DATA to use.")]
 Images = Annotated[
     Path | None, Option(metavar="DIR", help="Where the images are, if they are not found.")

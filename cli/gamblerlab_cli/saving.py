@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     from gamblerlab.tables import Table
 
 
-def claim_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+def claim_folder(
+    folder: Path, names: Iterable[str], overwrite: bool, suffixes: Iterable[str] = ("csv", "png")
+) -> None:
     """Check that none of these figures and tables is in the way."""
     from gamblerlab.errors import InputError
     from gamblerlab.files import claim_file
@@ -16,7 +18,7 @@ def claim_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a folder.")
     for name in names:
-        for suffix in ("csv", "png", "md", "tex", "json"):
+        for suffix in suffixes:
             claim_file(folder / f"{name}.{suffix}", overwrite=overwrite)
 
 

@@ -1,7 +1,9 @@
 """Detections, and the COCO results files that hold them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -19,7 +21,11 @@ from gamblerlab.data.dataset import (
 )
 from gamblerlab.data.paths import base_name
 from gamblerlab.data.problems import Problems, raise_fatal
-from gamblerlab.files import read_json, write_json
+from gamblerlab.errors import InputError
+from gamblerlab.files import decode_json, map_json, write_json
+
+_PIECE_BYTES = 1 << 18
+_BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
 
 
 @dataclass(frozen=True)
@@ -52,36 +58,63 @@ class Record(msgspec.Struct, gc=False):
     score: float
 
 
+def _pieces(path: Path) -> Iterator[list[Record]]:
+    """The file's records a few thousand at a time, so that they are never all objects at once."""
+    content, start = map_json(path), 0
+    while cut := _BETWEEN_RECORDS.search(content, start + _PIECE_BYTES):
+        piece = b"".join([b"[" if start else b"", content[start : cut.start() + 1], b"]"])
+        try:
+            yield msgspec.json.decode(piece, type=list[Record], strict=False)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            break  # a bad record, or a cut inside one
+        start = cut.end() - 1
+    expected = "a COCO results file (a list of image_id, category_id, bbox and score)"
+    rest = memoryview(b"[" + content[start:]) if start else content
+    try:
+        yield decode_json(path, rest, list[Record], expected)
+    except InputError:
+        decode_json(path, content, list[Record], expected)  # to say where it is in the whole file
+        raise
+
+
 def read_detections(path: Path, truth: Dataset) -> Detections:
     """Read a COCO results file, refusing one that does not belong to `truth`."""
-    expected = "a COCO results file (a list of image_id, category_id, bbox and score)"
-    records = read_json(path, list[Record], expected)
-    image = positions(records, "image_id", index_of(truth.image_ids))
-    if (image < 0).any():
-        image = positions(records, "image_id", _spellings(truth))
-    category = positions(records, "category_id", index_of(truth.category_ids.tolist()))
-    found = Detections.from_xywh(
-        image, category, box_column(records), column(records, "score", np.float64)
-    )
+    image_index, spellings = index_of(truth.image_ids), cache(lambda: _spellings(truth))
+    strangers: dict[ImageId, None] = {}
+    columns = []
+    for records in _pieces(path):
+        image = positions(records, "image_id", image_index)
+        if (image < 0).any():
+            image = positions(records, "image_id", spellings())
+            strangers |= dict.fromkeys(records[row].image_id for row in np.flatnonzero(image < 0))
+        ids, score = column(records, "category_id", np.int64), column(records, "score", np.float64)
+        columns.append((image, ids, box_column(records), score))
+    image, ids, xywh, score = map(np.concatenate, zip(*columns, strict=True))
+    del columns
+    in_order = np.argsort(truth.category_ids)
+    category = in_order[
+        np.searchsorted(truth.category_ids[in_order], ids).clip(max=len(in_order) - 1)
+    ]
+    found = Detections.from_xywh(image, category, xywh, score)
 
     problems = Problems(path)
     problems.add(
         "unknown-image",
         f"Results name images that {truth.split.path} lacks (its ids are like "
         f"{truth.image_ids[0]!r}). They are probably for another split or dataset.",
-        list(dict.fromkeys(records[row].image_id for row in np.flatnonzero(image < 0))),
+        list(strangers),
         repr,
         severity="error",
     )
-    if (category < 0).any():
-        used = np.unique(column(records, "category_id", np.int64))
+    if (truth.category_ids[category] != ids).any():
+        used = np.unique(ids)
         message = f"Results name categories that {truth.split.path} lacks. "
         cause = _likely_numbering(used, truth.category_ids)
         unknown = np.setdiff1d(used, truth.category_ids)
         problems.add("unknown-category", message + cause, unknown, severity="error")
 
     def describe(row: int) -> str:
-        return f"record {row}, bbox {found.xywh[row].tolist()}"
+        return f"record {row}, bbox {xywh[row].tolist()}"
 
     scores = np.flatnonzero(~np.isfinite(found.score))
     problems.add("not-finite", "Scores are NaN or infinite.", scores, describe, severity="error")

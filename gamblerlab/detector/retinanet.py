@@ -39,7 +39,7 @@ def _head(settings: DetectorSettings, outputs: int, bias: float) -> nn.Sequentia
     layers: list[nn.Module] = []
     for _ in range(settings.head_depth):
         layers.append(conv(settings.width))
-        if settings.head_norm:
+        if settings.norm_layers:
             layers.append(nn.GroupNorm(max(1, settings.width // 16), settings.width))
         layers.append(nn.ReLU(inplace=True))
     return nn.Sequential(*layers, conv(outputs, bias))
@@ -61,7 +61,7 @@ class RetinaNet(nn.Module):
             self.backbone.channels,
             settings.width,
             coarse,
-            nn.BatchNorm2d if settings.pyramid_norm else None,
+            nn.BatchNorm2d if settings.norm_layers else None,
         )
         shapes = anchor_shapes(settings.anchor_size, settings.anchor_scales, settings.anchor_ratios)
         self.anchors_per_cell = shapes.shape[1]

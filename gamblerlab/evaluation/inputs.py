@@ -18,13 +18,13 @@ from gamblerlab.runs.sources import identity
 MIN_TELLING_HITS = 20
 
 
-def _runs(results: Sequence[Path]) -> list[RunFolder]:
+def runs_among(results: Sequence[Path]) -> list[RunFolder]:
     return [run for run in map(RunFolder, results) if run.started]
 
 
 def load_truth(data: Path | None, split: str | None, results: Sequence[Path]) -> Dataset:
     """The dataset to score `results` on. A run among them knows its own."""
-    runs = _runs(results)
+    runs = runs_among(results)
     if runs and split is None and runs[0].record.sources.belongs_to(data):
         truth = runs[0].record.sources.load_validation()
     elif data is None and not runs:
@@ -44,7 +44,7 @@ def settle_protocol(
     truth: Dataset, results: Sequence[Path], name: str, cap: int | None
 ) -> Protocol:
     """What the user asked for, or else what the runs among `results` were validated with."""
-    stored = {run.settings.validation for run in _runs(results)}
+    stored = {run.settings.validation for run in runs_among(results)}
     own = {choose_protocol(truth, each.protocol, each.max_detections or None) for each in stored}
     if name == "auto" and cap is None and len(own) > 1:
         raise InputError("The runs were validated by different rules. Pass --max-detections.")

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import tomli_w
@@ -25,6 +26,7 @@ class Record:
     sources: Sources
     fingerprint: str  # of the training and validation labels
     scored_on: str  # the identity of the images and categories that `results.json` speaks of
+    history: tuple[dict[str, Any], ...]  # the builders that made the training set
     init: str | None  # the run whose weights this one started from
     weighting: str | None  # the class of a weighting that stood in for the Gambler
     versions: dict[str, str]

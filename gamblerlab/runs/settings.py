@@ -34,8 +34,7 @@ class DetectorSettings(Section, frozen=True):
     frozen_norm: bool = True
     width: Annotated[int, Meta(ge=16, le=2048, multiple_of=16)] = 256
     head_depth: Annotated[int, Meta(ge=0, le=32)] = 4
-    head_norm: bool = False
-    pyramid_norm: bool = False
+    norm_layers: bool = False
     anchor_size: Factor = 32.0
     anchor_scales: Factors = (1.0, 2 ** (1 / 3), 2 ** (2 / 3))
     anchor_ratios: Factors = (1.0,)

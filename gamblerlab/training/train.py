@@ -71,6 +71,7 @@ def train(
         sources=sources,
         fingerprint=fingerprint(material.train, material.val),
         scored_on=identity(material.val),
+        history=material.train.history,
         init=str(Path(init).resolve()) if init else None,
         weighting=getattr(weighting, "__qualname__", type(weighting).__name__)
         if weighting

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from gamblerlab_cli.main import app
-from support import TINY, as_options, coco, perfect, read, run_command, write
+from support import TINY, as_options, awkward_case, coco, perfect, read, run_command, write
 
 
 def modules_after(*arguments):
@@ -95,3 +95,30 @@ def test_the_dataset_commands(scenes, tmp_path):
     assert len(list((tmp_path / "figures").iterdir())) == 4
     assert "--overwrite" in run_command("inspect", scenes, "--out", tmp_path / "figures").stderr
     assert "disc" in run_command("inspect", scenes).stdout
+
+
+def test_compare_and_correlate(tmp_path):
+    truth, results = awkward_case(0, images=20)
+    files = [
+        write(tmp_path / f"{at}.json", each)
+        for at, each in enumerate((truth, results[::2], results[1::2], results))
+    ]
+    sides = [files[0], "--baseline", files[1], "--baseline", files[2], "--method", files[3]]
+    done = run_command(
+        "compare", *sides, "--group", "two=a,b", "--json", "--out", tmp_path / "tables"
+    )
+    printed = json.loads(done.stdout)
+    assert printed["AP"]["low"] < printed["AP"]["difference"] < printed["AP"]["high"]
+    assert [printed["classes"][3][key] for key in ("id", "difference", "low", "high", "q")] == [
+        5,
+        *[None] * 4,
+    ]
+    assert "\ntwo," in (tmp_path / "tables/summary.csv").read_text()
+    assert printed["verdict"] in (tmp_path / "tables/comparison.md").read_text()
+    assert printed["verdict"] in run_command("compare", *sides).stdout
+
+    done = run_command("correlate", *sides, "--out", tmp_path / "figures")
+    assert "held-out baseline run" in done.stdout, done.stderr
+    pictures = list((tmp_path / "figures").glob("*.png"))
+    assert len(pictures) == 5
+    assert all(picture.with_suffix(".csv").exists() for picture in pictures)

@@ -98,11 +98,9 @@ def dataset_of(folder, images, side):
 
 
 def test_a_small_dataset_gets_fewer_steps_unless_they_are_chosen(tmp_path):
-    chosen = {"schedule.max_epochs": 40}
-    most = resolve(chosen).schedule.steps
+    most = resolve({}).schedule.steps
     steps = [
-        resolve(chosen, dataset_of(tmp_path, images, 10)).schedule.steps
-        for images in (2, 200, 9000)
+        resolve({}, dataset_of(tmp_path, images, 10)).schedule.steps for images in (2, 200, 9000)
     ]
     assert steps == [most / 4, 40 * 200 / 8, most]
     assert resolve({"schedule.steps": 5000}, dataset_of(tmp_path, 2, 10)).schedule.steps == 5000

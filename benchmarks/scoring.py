@@ -1,0 +1,73 @@
+"""`evaluate` and `compare` against their peers at COCO val's size, and alone at LVIS val's."""
+
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import synthetic
+from gamblerlab.data.export import to_coco
+from gamblerlab.data.results import write_detections
+from gamblerlab.files import write_json
+from timing import measure, ours, report, script
+
+SCORE = """
+import sys
+from {} import COCO, COCOeval
+truth = COCO(sys.argv[1])
+scorers = [COCOeval(truth, truth.loadRes(file), "bbox") for file in sys.argv[2:]]
+for scorer in scorers:
+    scorer.evaluate(); scorer.accumulate(); scorer.summarize()
+"""
+HOTCOCO = SCORE.format("hotcoco")
+PEERS = {
+    "hotcoco": HOTCOCO,
+    "ultrafast-pycocotools": SCORE.format("ultrafast_pycocotools"),
+    "hotcoco, with its matches in Python": HOTCOCO + "    scorer.evalImgs\n",
+}
+BOOTSTRAP = HOTCOCO + "import hotcoco; hotcoco.compare(*scorers, n_bootstrap=1000)"
+
+
+def write_case(folder, images, classes, per_image, random, *, lvis):
+    truth = synthetic.labels(images, synthetic.zipf(classes), random, 5 if lvis else 3)
+    document = to_coco(truth)
+    if lvis:
+        for image in document["images"]:
+            negative = random.integers(1, classes + 1, 8).tolist()
+            image |= {"neg_category_ids": negative, "not_exhaustive_category_ids": []}
+    files = [folder / f"{name}.json" for name in ("truth", "baseline", "method")]
+    write_json(files[0], document)
+    easy = synthetic.ease(truth, random)
+    for file, skill in zip(files[1:], (0.3, 0.35), strict=True):
+        false = per_image - 0.82 * len(truth.objects) / images
+        found = synthetic.detect(truth, easy, np.full(classes, skill), random, false)
+        write_detections(file, found, truth.image_ids, truth.category_ids)
+    print(f"{images:,} images, {classes:,} classes, {len(found):,} detections a side")
+    return files[:2], files, ours("compare", files[0], "--baseline", files[1], "--method", files[2])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--skip-bootstrap", action="store_true", help="leave out the slow peer")
+    options = parser.parse_args()
+    random = np.random.default_rng(0)
+    with TemporaryDirectory() as name:
+        pair, files, compare = write_case(Path(name), 5000, 80, 100, random, lvis=False)
+        peers = {name: measure(script(code, *pair)) for name, code in PEERS.items()}
+        for peer, cost in peers.items():
+            report(peer, cost)
+        fastest = min(peers.values(), key=lambda cost: cost.seconds)
+        report("evaluate", measure(ours("evaluate", *pair)), fastest)
+        peer = None if options.skip_bootstrap else measure(script(BOOTSTRAP, *files), repeats=1)
+        if peer:
+            report("hotcoco.compare, 1,000 resamples", peer)
+        report("compare, 1,000 resamples", measure(compare), peer)
+
+        pair, files, compare = write_case(Path(name), 20_000, 1203, 300, random, lvis=True)
+        report("evaluate", measure(ours("evaluate", *pair), repeats=1))
+        report("compare, 1,000 resamples", measure(compare, repeats=1))
+
+
+if __name__ == "__main__":
+    main()

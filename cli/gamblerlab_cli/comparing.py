@@ -1,0 +1,155 @@
+"""Commands that compare two detectors."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import gamblerlab
+from gamblerlab.errors import InputError
+from gamblerlab_cli import options
+from gamblerlab_cli.output import complain, print_json, print_table, say
+from gamblerlab_cli.saving import claim_folder, save_drawings
+
+_RESULTS = "A COCO results file, a run or a detectron2 output folder. Repeat it for each seed."
+Side = Annotated[list[Path], Option(metavar="RESULTS", help=_RESULTS)]
+Resamples = Annotated[int, Option(metavar="N", help="Bootstrap resamples of the images.")]
+Train = Annotated[
+    Path | None, Option(metavar="DATA", help="The training set. [default: the runs' or DATA's]")
+]
+MAX_ROWS = 100
+
+
+def compare(
+    baseline: Side,
+    method: Side,
+    data: options.RunData = None,
+    group: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=CLASS,...", help="Give these classes a row together. Repeatable."),
+    ] = None,
+    train: Train = None,
+    split: options.Split = None,
+    protocol: options.Protocol = options.Protocols.AUTO,
+    max_detections: options.MaxDetections = None,
+    resamples: Resamples = 1000,
+    seed: options.Seed = 0,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Save the tables here as CSV, Markdown and LaTeX.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+) -> None:
+    """Say whether the difference between two detectors is real, overall and per class.
+
+    Example: gamblerlab compare val.json --baseline old.json --method new.json
+    """
+    from gamblerlab.analysis import publishing
+    from gamblerlab.files import write_bytes
+    from gamblerlab.tables import write_csv
+
+    if out:
+        claim_folder(out, ["summary", "classes"], overwrite, ["csv"])
+        claim_folder(out, ["comparison"], overwrite, ["md", "tex"])
+    comparison = gamblerlab.compare(
+        data,
+        baseline,
+        method,
+        groups=dict(map(_parse_group, group or [])),
+        train=train,
+        split=split,
+        protocol=protocol.value,
+        max_detections=max_detections,
+        resamples=resamples,
+        seed=seed,
+    )
+    if out:
+        write_csv(out / "summary.csv", comparison.summary)
+        write_csv(out / "classes.csv", comparison.classes)
+        write_bytes(out / "comparison.md", publishing.to_markdown(comparison).encode())
+        write_bytes(out / "comparison.tex", publishing.to_latex(comparison).encode())
+        complain(f"Wrote the tables to {out}.")
+    if json:
+        print_json(comparison.to_json())
+        return
+    summary, (header, *classes) = publishing.display_tables(comparison)
+    shown = (
+        classes
+        if len(classes) <= MAX_ROWS
+        else [r for r in classes if r[-1] in ("better", "worse")]
+    )
+    if shown:
+        print_table(header, shown)
+    if len(shown) < len(classes):
+        say(f"{len(classes) - len(shown):,} unclear classes are only in --out and --json.\n")
+    print_table(summary[0], summary[1:])
+    say("\n".join([comparison.verdict, *comparison.remarks]))
+
+
+def _parse_group(text: str) -> tuple[str, list[str]]:
+    name, equals, members = text.partition("=")
+    if not equals:
+        raise InputError(f"--group takes NAME=CLASS,CLASS,..., not {text!r}.")
+    return name.strip(), [member.strip() for member in members.split(",") if member.strip()]
+
+
+def correlate(
+    baseline: Side,
+    method: Side,
+    out: Annotated[Path, Option(metavar="DIR", help="Folder for the figures and their tables.")],
+    data: options.RunData = None,
+    train: Train = None,
+    split: options.Split = None,
+    protocol: options.Protocol = options.Protocols.AUTO,
+    max_detections: options.MaxDetections = None,
+    resamples: Resamples = 1000,
+    seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+) -> None:
+    """Relate per-class differences to class frequency, size, entropy and baseline AP.
+
+    Example: gamblerlab correlate --baseline runs/plain --method runs/gambler --out figures
+    """
+    from gamblerlab.analysis.properties import LABELS
+    from gamblerlab.plots import differences
+    from gamblerlab.tables import write_csv
+
+    labels = LABELS | {"baseline": "Baseline AP"}
+    claim_folder(out, ["correlations", "scatter", *(f"by-{name}" for name in labels)], overwrite)
+    result = gamblerlab.correlate(
+        data,
+        baseline,
+        method,
+        train=train,
+        split=split,
+        protocol=protocol.value,
+        max_detections=max_detections,
+        resamples=resamples,
+        seed=seed,
+    )
+    covered = "images only" if result.comparison.runs == (1, 1) else "images and seeds"
+    source = f"Class properties are from {result.source}."
+    drawings: dict[str, Any] = {}
+    for name in result.correlations["property"]:
+        own = (
+            "Sorting by the baseline alone tilts the differences." if name == "baseline" else source
+        )
+        caption = f"{own} Bars are 95% intervals over {covered}."
+        draw = partial(differences.sorted_classes, by=name, label=labels[name], caption=caption)
+        drawings[f"by-{name}"] = draw, result.classes.sort_values(name, kind="stable")
+    draw = partial(differences.scatter, correlations=result.correlations, caption=source)
+    save_drawings(out, drawings | {"scatter": (draw, result.points)})
+    write_csv(out / "correlations.csv", result.correlations)
+    if json:
+        print_json(result.to_json())
+        return
+    columns = ["property", "label", "rho", "low", "high", "classes"]
+    header = ["property", "measured as", "rank correlation", "low", "high", "classes"]
+    print_table(header, result.correlations[columns].to_numpy().tolist(), left=2)
+    if result.naive == result.naive:
+        say(f"The plain correlation with baseline AP, biased down, is {result.naive:+.2f}.")
+    for line in (source, result.comparison.verdict, result.comparison.scope):
+        say(line)
+    say(f"Wrote the figures to {out}.")

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gamblerlab.analysis.comparison import compare as compare
     from gamblerlab.analysis.correlation import correlate as correlate
+    from gamblerlab.analysis.difficulty import difficulty as difficulty
+    from gamblerlab.analysis.disagreement import viz_detections as viz_detections
+    from gamblerlab.analysis.guessing import guesses as guesses
     from gamblerlab.analysis.inspection import inspect as inspect
     from gamblerlab.data.builders.long_tail import make_long_tail as make_long_tail
     from gamblerlab.data.builders.noise import make_noisy_dataset as make_noisy_dataset
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
     from gamblerlab.errors import InputError as InputError
     from gamblerlab.evaluation.evaluate import evaluate as evaluate
     from gamblerlab.studies.demo import demo as demo
+    from gamblerlab.training.bet_maps import viz_bets as viz_bets
+    from gamblerlab.training.diagnose import diagnose as diagnose
     from gamblerlab.training.predict import predict as predict
     from gamblerlab.training.train import train as train
 
@@ -27,7 +32,10 @@ _HOMES = {
     "compare": "analysis.comparison",
     "correlate": "analysis.correlation",
     "demo": "studies.demo",
+    "diagnose": "training.diagnose",
+    "difficulty": "analysis.difficulty",
     "evaluate": "evaluation.evaluate",
+    "guesses": "analysis.guessing",
     "inspect": "analysis.inspection",
     "load_dataset": "data.load",
     "make_long_tail": "data.builders.long_tail",
@@ -35,6 +43,8 @@ _HOMES = {
     "make_subset": "data.builders.subset",
     "predict": "training.predict",
     "train": "training.train",
+    "viz_bets": "training.bet_maps",
+    "viz_detections": "analysis.disagreement",
 }
 __all__ = list(_HOMES)
 

@@ -6,7 +6,7 @@ import mmap
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -17,9 +17,14 @@ from gamblerlab.errors import InputError
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
 
 MAX_JSON_BYTES = 8 << 30  # LVIS v1 train, the largest in common use, is about 1 GB.
 MAX_TEXT_BYTES = 64 << 20
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
 def _check_size(path: Path, size: int, limit: int) -> None:

@@ -97,9 +97,15 @@ def _parse_group(text: str) -> tuple[str, list[str]]:
 def correlate(
     baseline: Side,
     method: Side,
-    out: Annotated[Path, Option(metavar="DIR", help="Folder for the figures and their tables.")],
+    out: options.OutFolder,
     data: options.RunData = None,
     train: Train = None,
+    clutter: Annotated[
+        bool, Option("--clutter", help="Add clutter, by searching the images.")
+    ] = False,
+    proposals: Annotated[
+        Path | None, Option(metavar="FILE", help="Add clutter, by these boxes.")
+    ] = None,
     split: options.Split = None,
     protocol: options.Protocol = options.Protocols.AUTO,
     max_detections: options.MaxDetections = None,
@@ -108,21 +114,26 @@ def correlate(
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
-    """Relate per-class differences to class frequency, size, entropy and baseline AP.
+    """Relate per-class differences to class frequency, size, difficulty and baseline AP.
 
     Example: gamblerlab correlate --baseline runs/plain --method runs/gambler --out figures
     """
+    from gamblerlab.analysis.correlation import PROPERTIES
     from gamblerlab.analysis.properties import LABELS
     from gamblerlab.plots import differences
     from gamblerlab.tables import write_csv
 
-    labels = LABELS | {"baseline": "Baseline AP"}
+    labels = {name: LABELS[measure] for name, measure in PROPERTIES.items()} | {
+        "baseline": "Baseline AP"
+    }
     claim_folder(out, ["correlations", "scatter", *(f"by-{name}" for name in labels)], overwrite)
     result = gamblerlab.correlate(
         data,
         baseline,
         method,
         train=train,
+        clutter=clutter,
+        proposals=proposals,
         split=split,
         protocol=protocol.value,
         max_detections=max_detections,
@@ -150,6 +161,7 @@ def correlate(
     print_table(header, result.correlations[columns].to_numpy().tolist(), left=2)
     if result.naive == result.naive:
         say(f"The plain correlation with baseline AP, biased down, is {result.naive:+.2f}.")
+    say(f"Clutter is by {result.proposals}." if result.proposals else "--clutter adds clutter.")
     for line in (source, result.comparison.verdict, result.comparison.scope):
         say(line)
     say(f"Wrote the figures to {out}.")

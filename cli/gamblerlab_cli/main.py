@@ -8,7 +8,7 @@ import typer
 
 import gamblerlab
 from gamblerlab.errors import DivergenceError, InputError
-from gamblerlab_cli import comparing, datasets, scoring, training
+from gamblerlab_cli import comparing, datasets, hardness, looking, scoring, training
 from gamblerlab_cli.output import StderrHandler, complain
 
 app = typer.Typer(
@@ -25,6 +25,11 @@ for command in (
     scoring.evaluate,
     comparing.compare,
     comparing.correlate,
+    looking.viz_bets,
+    looking.viz_detections,
+    looking.diagnose,
+    hardness.difficulty,
+    hardness.guesses,
     datasets.inspect,
     datasets.make_noisy_dataset,
     datasets.make_subset,

@@ -26,6 +26,8 @@ Images = Annotated[
 Seed = Annotated[int, Option(min=0, metavar="N", help="Seed of every random choice.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
 OutFile = Annotated[Path, Option(metavar="FILE", help="The COCO or LVIS file to write.")]
+OutFolder = Annotated[Path, Option(metavar="DIR", help="Folder for the figures and their tables.")]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 Protocol = Annotated[
     Protocols, Option(help="Rules of scoring. auto follows the data; lvis-fixed is AP-fixed.")

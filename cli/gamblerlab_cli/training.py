@@ -125,7 +125,7 @@ def predict(
         float | None, Option(metavar="P", help="Lowest score to keep. [default: the run's]")
     ] = None,
     max_detections: options.MaxDetections = None,
-    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: options.Device = "auto",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a trained detector's boxes as a COCO results file.

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from gamblerlab.files import PathLike
 
 log = logging.getLogger(__name__)
 
-Results = PathLike | Sequence[PathLike]
 MIN_RESAMPLES, MAX_RESAMPLES = 20, 100_000
 
 
@@ -30,10 +28,6 @@ class Arms:
     baseline: list[Resampled]
     method: list[Resampled]
     notes: tuple[str, ...] = ()
-
-
-def as_paths(results: Results) -> list[Path]:
-    return [Path(each) for each in (results if isinstance(results, list | tuple) else [results])]  # type: ignore[arg-type]
 
 
 def load_arms(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamblerlab.analysis.arms import Arms, Results, as_paths, load_arms
+from gamblerlab.analysis.arms import Arms, load_arms
 from gamblerlab.analysis.uncertainty import ALPHA, estimate, q_values
 from gamblerlab.data.coco import images_per_class
 from gamblerlab.data.dataset import Dataset, Flags, Floats, Ints
@@ -18,7 +18,7 @@ from gamblerlab.evaluation.inputs import runs_among
 from gamblerlab.evaluation.precision import defined_mean
 from gamblerlab.evaluation.protocol import ProtocolName
 from gamblerlab.evaluation.resampling import Resampled
-from gamblerlab.files import PathLike
+from gamblerlab.files import PathLike, Paths, as_paths
 
 # Below these, a resample cannot show how much a figure would vary on other images.
 MIN_INSTANCES = 10
@@ -106,8 +106,8 @@ class Comparison:
 
 def compare(
     data: PathLike | None,
-    baseline: Results,
-    method: Results,
+    baseline: Paths,
+    method: Paths,
     *,
     groups: Groups | None = None,
     train: PathLike | None = None,

@@ -1,22 +1,26 @@
 """`correlate`: what kind of class does a method help?"""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gamblerlab.analysis.arms import Arms, Results, as_paths, load_arms, training_set
+from gamblerlab.analysis.arms import Arms, load_arms, training_set
 from gamblerlab.analysis.comparison import Comparison, compare_arms
-from gamblerlab.analysis.properties import LABELS, class_properties
+from gamblerlab.analysis.properties import LABELS, class_measures, measure_clutter
 from gamblerlab.analysis.uncertainty import rank_correlation
 from gamblerlab.data.categories import compare_categories
 from gamblerlab.data.dataset import Dataset, Floats
 from gamblerlab.data.problems import raise_fatal
 from gamblerlab.evaluation.protocol import ProtocolName
-from gamblerlab.files import PathLike
+from gamblerlab.files import PathLike, Paths, as_paths
 
 BASELINE = "baseline"
+# Each property and the measure behind it. The first three go by the thesis's names.
+PROPERTIES = {"frequency": "instances", "size": "scale", "entropy": "instances_per_image"}
+PROPERTIES |= {name: name for name in ("cpl", "neighbours", "clutter")}
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Correlation:
     correlations: pd.DataFrame
     points: pd.DataFrame
     source: str  # the set that the properties describe
+    proposals: str | None  # the method behind clutter
     naive: float  # the plain rank correlation with baseline AP, which noise pulls down
 
     def to_json(self) -> dict[str, Any]:
@@ -40,6 +45,7 @@ class Correlation:
             "verdict": self.comparison.verdict,
             "scope": self.comparison.scope,
             "properties_from": self.source,
+            "proposals": self.proposals,
             "correlations": self.correlations.to_dict("records"),
             "naive_baseline_correlation": self.naive,
             "classes": self.classes.to_dict("records"),
@@ -48,20 +54,23 @@ class Correlation:
 
 def correlate(
     data: PathLike | None,
-    baseline: Results,
-    method: Results,
+    baseline: Paths,
+    method: Paths,
     *,
     train: PathLike | None = None,
+    clutter: bool = False,
+    proposals: PathLike | None = None,
     split: str | None = None,
     protocol: ProtocolName = "auto",
     max_detections: int | None = None,
     resamples: int = 1000,
     seed: int = 0,
 ) -> Correlation:
-    """Relate per-class differences to class frequency, size, entropy and baseline AP.
+    """Relate per-class differences to the properties of the classes, and to baseline AP.
 
     Arguments are as for `compare`. Properties come from the training set: `train`, or else the
     runs' own, or else the training split of the folder `data`. Failing those, from `data` itself.
+    Clutter is among them with `proposals` for that set, or with `clutter`, which searches it.
     """
     sides = as_paths(baseline), as_paths(method)
     learned_from = training_set(train, data, sides[0] + sides[1])
@@ -74,12 +83,28 @@ def correlate(
         resamples=resamples,
         seed=seed,
     )
-    return correlate_arms(arms, learned_from)
+    measured = None
+    if clutter or proposals:
+        measured = measure_clutter(
+            learned_from or arms.truth, Path(proposals) if proposals else None, None
+        )
+    return correlate_arms(arms, learned_from, measured, seed)
 
 
-def correlate_arms(arms: Arms, train: Dataset | None = None) -> Correlation:
+def correlate_arms(
+    arms: Arms,
+    train: Dataset | None = None,
+    clutter: tuple[Floats, str] | None = None,
+    seed: int = 0,
+) -> Correlation:
+    """`clutter` is each class's, and the name of the proposal method."""
     comparison = compare_arms(arms)
-    properties = class_properties(train or arms.truth)
+    measures = class_measures(train or arms.truth, seed)
+    if clutter:
+        measures["clutter"] = clutter[0]
+    properties = pd.DataFrame(
+        {name: measures[own] for name, own in PROPERTIES.items() if own in measures}
+    )
     if train:
         position, conflicts = compare_categories(
             train.category_ids.tolist(), train.names, arms.truth
@@ -92,7 +117,8 @@ def correlate_arms(arms: Arms, train: Dataset | None = None) -> Correlation:
     classes = comparison.classes.join(properties)
 
     pairs = {
-        name: (LABELS[name], classes[name], classes["difference"]) for name in properties.columns
+        name: (LABELS[PROPERTIES[name]], classes[name], classes["difference"])
+        for name in properties.columns
     }
     pairs[BASELINE] = _hardness(arms)
     points, rows = [], []
@@ -110,6 +136,7 @@ def correlate_arms(arms: Arms, train: Dataset | None = None) -> Correlation:
         pd.DataFrame(rows, columns=["property", "label", "rho", "low", "high", "classes"]),
         pd.concat(points, ignore_index=True),
         f"the {'training' if train else 'validation'} set ({used.split.name})",
+        clutter[1] if clutter else None,
         rank_correlation(classes["baseline"].to_numpy(), classes["difference"].to_numpy())[0],
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -58,34 +59,46 @@ class Record(msgspec.Struct, gc=False):
     score: float
 
 
-def _pieces(path: Path) -> Iterator[list[Record]]:
+class Proposal(msgspec.Struct, gc=False):
+    """A box of no class. Without scores, the order of the file ranks them."""
+
+    image_id: ImageId
+    bbox: Box
+    score: float = 0
+    category_id: ClassVar[int] = 0
+
+
+def _pieces(path: Path, shape: Any) -> Iterator[list[Any]]:
     """The file's records a few thousand at a time, so that they are never all objects at once."""
     content, start = map_json(path), 0
     while cut := _BETWEEN_RECORDS.search(content, start + _PIECE_BYTES):
         piece = b"".join([b"[" if start else b"", content[start : cut.start() + 1], b"]"])
         try:
-            yield msgspec.json.decode(piece, type=list[Record], strict=False)
+            yield msgspec.json.decode(piece, type=shape, strict=False)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             break  # a bad record, or a cut inside one
         start = cut.end() - 1
     expected = "a COCO results file (a list of image_id, category_id, bbox and score)"
     rest = memoryview(b"[" + content[start:]) if start else content
     try:
-        yield decode_json(path, rest, list[Record], expected)
+        yield decode_json(path, rest, shape, expected)
     except InputError:
-        decode_json(path, content, list[Record], expected)  # to say where it is in the whole file
+        decode_json(path, content, shape, expected)  # to say where it is in the whole file
         raise
 
 
-def read_detections(path: Path, truth: Dataset) -> Detections:
-    """Read a COCO results file, refusing one that does not belong to `truth`."""
-    image_index, spellings = index_of(truth.image_ids), cache(lambda: _spellings(truth))
+def read_detections(path: Path, truth: Dataset, *, agnostic: bool = False) -> Detections:
+    """Read a COCO results file, refusing one that does not belong to `truth`.
+
+    With `agnostic`, the file's categories are not read.
+    """
+    image_index, lenient = index_of(truth.image_ids), cache(lambda: spellings(truth))
     strangers: dict[ImageId, None] = {}
     columns = []
-    for records in _pieces(path):
+    for records in _pieces(path, list[Proposal] if agnostic else list[Record]):
         image = positions(records, "image_id", image_index)
         if (image < 0).any():
-            image = positions(records, "image_id", spellings())
+            image = positions(records, "image_id", lenient())
             strangers |= dict.fromkeys(records[row].image_id for row in np.flatnonzero(image < 0))
         ids, score = column(records, "category_id", np.int64), column(records, "score", np.float64)
         columns.append((image, ids, box_column(records), score))
@@ -106,7 +119,7 @@ def read_detections(path: Path, truth: Dataset) -> Detections:
         repr,
         severity="error",
     )
-    if (truth.category_ids[category] != ids).any():
+    if not agnostic and (truth.category_ids[category] != ids).any():
         used = np.unique(ids)
         message = f"Results name categories that {truth.split.path} lacks. "
         cause = _likely_numbering(used, truth.category_ids)
@@ -123,7 +136,7 @@ def read_detections(path: Path, truth: Dataset) -> Detections:
     return found
 
 
-def _spellings(truth: Dataset) -> dict[ImageId, int]:
+def spellings(truth: Dataset) -> dict[ImageId, int]:
     """Image ids, and the other ways that tools write them, where these point at one image only."""
     index: dict[ImageId, int] = {}
     for at, (id_, file) in enumerate(zip(truth.image_ids, truth.files, strict=True)):

@@ -103,6 +103,13 @@ def _number(node: ElementTree.Element, tag: str, default: float | None = None) -
 
 
 def _corners(node: ElementTree.Element) -> tuple[float, float, float, float]:
+    return from_voc_pixels(
+        *(_number(node, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax"))
+    )
+
+
+def from_voc_pixels(
+    x0: float, y0: float, x1: float, y1: float
+) -> tuple[float, float, float, float]:
     """VOC counts pixels from 1 and includes both ends. A click with no drag stays empty."""
-    x0, y0, x1, y1 = (_number(node, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax"))
     return x0 - (1 <= x0 < x1), y0 - (1 <= y0 < y1), x1, y1

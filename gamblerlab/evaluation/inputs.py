@@ -12,6 +12,7 @@ from gamblerlab.data.results import Detections, read_detections
 from gamblerlab.errors import InputError
 from gamblerlab.evaluation.matching import MatchTable, match
 from gamblerlab.evaluation.protocol import Protocol, choose_protocol
+from gamblerlab.files import PathLike
 from gamblerlab.runs.folder import RunFolder
 from gamblerlab.runs.sources import identity
 
@@ -38,6 +39,12 @@ def load_truth(data: Path | None, split: str | None, results: Sequence[Path]) ->
                 f"{truth.split.path}. Run `gamblerlab predict` on this data, and use its file."
             )
     return truth
+
+
+def image_folder(named: PathLike | None, results: Sequence[Path]) -> Path | None:
+    """The folder that the user names for images, or else that a run was told to look in."""
+    folders = (run.record.sources.val.image_folder for run in runs_among(results))
+    return Path(named) if named else next(folders, None)
 
 
 def settle_protocol(

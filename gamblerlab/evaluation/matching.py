@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gamblerlab.data.dataset import Dataset, Flags, Floats, Ints
 from gamblerlab.data.results import Detections
+from gamblerlab.evaluation.overlap import intersection
 from gamblerlab.evaluation.protocol import AREA_RANGES, IOU_THRESHOLDS, Protocol
 
 Bits = NDArray[np.uint16]
@@ -31,6 +32,7 @@ class MatchTable:
     hit: Bits
     false_alarm: Bits
     counted: Flags  # (M, 4): whether each true box is to be found, per area range
+    found: Bits  # (M, 4): the thresholds at which each true box was matched
     capped: int  # detections that the cap removed
     overfull: int  # groups with more true boxes than the cap admits detections
 
@@ -70,7 +72,8 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
     by_image = _sort_by(found.image[rows])  # each cell's detections now adjoin, best first
     queue = rows[by_image]
     hit, matched = np.zeros((2, len(rows), len(AREA_RANGES)), np.uint16)
-    hit[by_image], matched[by_image] = _match_cells(
+    taken = np.zeros(counted.shape, np.uint16)
+    hit[by_image], matched[by_image], taken[true_rows] = _match_cells(
         cell[queue],
         found.boxes[queue],
         area[queue],
@@ -94,6 +97,7 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
         hit=hit,
         false_alarm=(matched ^ every_threshold) * punished,
         counted=counted,
+        found=taken,
         capped=capped,
         overfull=int((per_group > protocol.cap).sum()),
     )
@@ -136,10 +140,11 @@ def _match_cells(
     crowd: Flags,
     counted: Flags,
     thresholds: Floats,
-) -> tuple[Bits, Bits]:
+) -> tuple[Bits, Bits, Bits]:
     """Greedy matching within each (image, class) cell. Both sides come sorted by cell.
 
-    Returns the thresholds at which each detection took a counted box, and any box.
+    Returns the thresholds at which each detection took a counted box, and any box; and those at
+    which each true box was taken.
     """
     ranges = counted.shape[1]
     hit = np.zeros((len(cell), ranges), np.uint16)
@@ -155,10 +160,8 @@ def _match_cells(
         for m in range(first, len(true_cell)):
             if true_cell[m] != cell[d]:
                 break
-            width = min(boxes[d, 2], true_boxes[m, 2]) - max(boxes[d, 0], true_boxes[m, 0])
-            height = min(boxes[d, 3], true_boxes[m, 3]) - max(boxes[d, 1], true_boxes[m, 1])
-            if width > 0 and height > 0:
-                shared = width * height
+            shared = intersection(boxes, d, true_boxes, m)
+            if shared > 0:
                 iou = shared / (area[d] if crowd[m] else area[d] + true_area[m] - shared)
                 if iou >= thresholds[0]:
                     near[candidates], overlap[candidates] = m, iou
@@ -180,4 +183,4 @@ def _match_cells(
                     taken[best, r] |= bit
                     matched[d, r] |= bit
                     hit[d, r] |= bit * counted[best, r]
-    return hit, matched
+    return hit, matched, taken

@@ -25,7 +25,7 @@ def verify_scores(evaluation: Evaluation, found: Detections) -> Verification:
     truth, protocol = evaluation.matches.truth, evaluation.matches.protocol
     scorer = "lvis" if protocol.federated else "pycocotools"
     if find_spec(scorer) is None:
-        raise InputError("Verifying LVIS AP needs the official scorer: pip install lvis")
+        raise InputError("Verifying LVIS AP needs the official scorer: pip install --no-deps lvis")
     if len(found) == 0:
         return Verification(scorer, {}, True, f"{scorer} cannot score an empty results file.")
 

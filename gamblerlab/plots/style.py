@@ -12,13 +12,14 @@ from gamblerlab.files import replacing
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#B0B0B0"
+PALETTE = (BLUE, ORANGE, GREEN, RED, "#CC79A7", "#56B4E9")
 MAX_NAMED = 100  # classes whose names fit along an axis
 MAX_NAME_LENGTH = 24
 _BASE_FONT = "DejaVu Sans"
 
 
-def new_figure(width: float, height: float) -> Figure:
-    return Figure(figsize=(width, height), dpi=150, layout="constrained")
+def new_figure(width: float, height: float, dpi: int = 150) -> Figure:
+    return Figure(figsize=(width, height), dpi=dpi, layout="constrained")
 
 
 def axes_for(ax: Axes | None, width: float = 6.4, height: float = 3.6) -> Axes:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from gamblerlab.detector.retinanet import RetinaNet
 from gamblerlab.errors import DivergenceError, InputError
 from gamblerlab.files import write_bytes
-from gamblerlab.runs.folder import FORMAT_VERSION, check_version, find_checkpoint
+from gamblerlab.runs.folder import FORMAT_VERSION, RunFolder, check_version, find_checkpoint
 from gamblerlab.runs.settings import Settings
 from gamblerlab.training.players import Phase, Players
 
@@ -40,6 +40,11 @@ class Header:
 class Checkpoint:
     path: Path
     header: Header
+
+    @property
+    def run(self) -> RunFolder:
+        """The folder that it lies in, which is a run only if `started`."""
+        return RunFolder(self.path.absolute().parent.parent)
 
     def tensors(self, prefix: str) -> dict[str, Tensor]:
         with safetensors.safe_open(self.path, "pt") as file:

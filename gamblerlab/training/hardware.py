@@ -1,6 +1,7 @@
 """Where and in what precision the networks run."""
 
 import os
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -21,6 +22,10 @@ class Hardware:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+
+    def own_randomness(self) -> AbstractContextManager[None]:
+        """Within this, torch's generators may be seeded; the caller then gets its own back."""
+        return torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else [])
 
     def place(self, network: Network) -> Network:
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import torch
 
 from gamblerlab.errors import InputError
 from gamblerlab.evaluation.evaluate import evaluate
@@ -85,8 +84,7 @@ def train(
             run.start(resolved, record)
             return evaluate(None, run.path)
 
-    # Updates seed the global generators; the caller gets its own back.
-    with torch.random.fork_rng(devices=[hardware.device] if hardware.device.type == "cuda" else []):
+    with hardware.own_randomness():
         origin = run.path if run.checkpoints() else _path(record.init)
         checkpoint = open_checkpoint(origin) if origin else None
         blueprint = without_download(resolved) if checkpoint else resolved

@@ -11,6 +11,7 @@ from gamblerlab.detector.losses import anchor_losses, box_loss
 from gamblerlab.detector.retinanet import Predictions
 from gamblerlab.errors import DivergenceError
 from gamblerlab.gambler import Round, frozen, winnings
+from gamblerlab.gambler.yardsticks import foreground_bet
 from gamblerlab.runs.settings import Settings
 from gamblerlab.training.hardware import Hardware
 from gamblerlab.training.loader import Batch
@@ -49,22 +50,37 @@ def detector_objective(
     return {"loss": loss + settings.gambler.lambda_ * won, **figures, "winnings": won}
 
 
-def gambler_objective(
+def deal(
     players: Players, batch: Batch, settings: Settings, hardware: Hardware
-) -> Figures:
-    """Minus the winnings, against a frozen detector."""
-    assert players.weighting is not None
+) -> tuple[Round, list[Tensor]]:
+    """A frozen detector's round for the Gambler to bet on, and each level's anchors."""
     with torch.no_grad(), frozen(players.detector):
         images = players.detector.centre(batch.pixels, batch.sizes)
         with hardware.autocast():
             predictions = players.detector(images, boxes=False)
         labels, _ = _label(predictions, batch, settings)
         losses = _staked(predictions, labels, settings)
+    return Round(images, predictions.logits, labels, losses), predictions.anchors
+
+
+def gambler_objective(
+    players: Players, batch: Batch, settings: Settings, hardware: Hardware
+) -> Figures:
+    """Minus the winnings, against a frozen detector."""
+    assert players.weighting is not None
+    game, _ = deal(players, batch, settings, hardware)
     with hardware.autocast():
-        weights = players.weighting(Round(images, predictions.logits, labels, losses))
-    won = winnings(weights, losses)
-    uniform = winnings(torch.full_like(losses, 1 / losses.shape[1]), losses)
-    return {"loss": -won, "winnings": won, "uniform_winnings": uniform}
+        weights = players.weighting(game)
+    won = winnings(weights, game.losses)
+    uniform = winnings(torch.full_like(weights, 1 / weights.shape[1]), game.losses).clamp(min=1e-30)
+    mask = winnings(foreground_bet(game.labels, settings.gambler.beta), game.losses)
+    return {
+        "loss": -won,
+        "winnings": won,
+        "multiple": won / uniform,
+        "foreground_multiple": mask / uniform,
+        "foreground_budget": 100 * (weights * (game.labels >= 0)).sum(dim=1).mean(),
+    }
 
 
 def _label(predictions: Predictions, batch: Batch, settings: Settings) -> tuple[Tensor, Tensor]:

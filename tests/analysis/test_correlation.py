@@ -92,5 +92,5 @@ def test_the_figures_show_the_tables(simulate, count):
     assert middle.lines[0].get_ydata().tolist() == expected["baseline"].tolist()
 
     panels = differences.scatter(result.points, result.correlations).axes
-    assert f"{result.correlations['rho'][3]:+.2f}" in panels[3].get_title()
+    assert f"{result.correlations['rho'][5]:+.2f}" in panels[5].get_title()
     assert sum(len(line.get_xdata()) for line in panels[0].lines[:-1]) == CLASSES

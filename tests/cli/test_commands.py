@@ -120,5 +120,45 @@ def test_compare_and_correlate(tmp_path):
     done = run_command("correlate", *sides, "--out", tmp_path / "figures")
     assert "held-out baseline run" in done.stdout, done.stderr
     pictures = list((tmp_path / "figures").glob("*.png"))
-    assert len(pictures) == 5
+    assert len(pictures) == 7
     assert all(picture.with_suffix(".csv").exists() for picture in pictures)
+
+
+def test_the_commands_that_look_at_runs(tiny_run, tmp_path):
+    first = tiny_run / "checkpoints/step-000003.safetensors"
+    done = run_command(
+        "viz-bets", tiny_run, first, "--image", 25, "--level", 4, "--out", tmp_path / "bets"
+    )
+    assert {path.stem for path in (tmp_path / "bets").glob("*.png")} == {
+        "1-25-heat",
+        "1-25-levels-1-run_step_6",
+        "1-25-levels-2-run_step_3",
+        "1-25-P4",
+        "smoothing",
+    }, done.stderr
+    assert "times a uniform bet" in run_command("diagnose", tiny_run, "--batches", 1).stdout
+    sides = ["--baseline", write(tmp_path / "none.json", []), "--method", tiny_run]
+    done = run_command(
+        "viz-detections", *sides, "--min-score", 0, "--count", 1, "--out", tmp_path / "boxes"
+    )
+    assert len(list((tmp_path / "boxes").glob("worse-1-*"))) == 2, done.stderr
+
+
+def test_difficulty_and_guesses(tiny_run, scenes, tmp_path):
+    sets = [scenes, scenes / "annotations/instances_train.json"]
+    done = run_command(
+        "difficulty", *sets, "--no-clutter", "--top", 2, "--by", "cpl", "--json", "--out", tmp_path
+    )
+    datasets = json.loads(done.stdout)["datasets"]
+    assert [
+        (each["images"], len(each["classes"]), each["mean"]["clutter"]) for each in datasets
+    ] == [(6, 2, None), (24, 2, None)]
+    assert len(read(tmp_path / "instances_train-top-2.json")["categories"]) == 2
+    assert "disc" in run_command("difficulty", scenes, "--no-clutter").stdout
+    done = run_command("guesses", tiny_run, write(tmp_path / "none.json", []), "--out", tmp_path)
+    assert "upper bound" in done.stdout, done.stderr
+    assert {path.stem for path in tmp_path.glob("*.png")} == {
+        "distributions",
+        "guesses",
+        "cumulative",
+    }

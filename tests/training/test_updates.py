@@ -149,7 +149,7 @@ def test_against_a_fixed_detector_the_gambler_beats_a_uniform_bet(scenes):
     chosen = TINY | {"gambler.width": 8, "gambler.rate": 0.01, "schedule.batch_size": 4}
     settings, hardware, players, batches = table(scenes, chosen)
     lines = [update(players, "gambler", next(batches), settings, hardware) for _ in range(80)]
-    ratios = [line["winnings"] / line["uniform_winnings"] for line in lines]
+    ratios = [line["multiple"] for line in lines]
     assert ratios[0] == pytest.approx(1, abs=0.05)
     assert sum(ratios[-10:]) / 10 > 1.5
 

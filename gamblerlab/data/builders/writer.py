@@ -34,14 +34,15 @@ class Edit:
     step: dict[str, Any]  # the command and its options, for the record
     keep_images: Flags | None = None
     keep_objects: Flags | None = None
+    keep_categories: Flags | None = None
     category: Ints | None = None  # every box's class afterwards
     patches: Patches = field(default_factory=dict)  # any other fields of annotations
 
 
 def write_dataset(source: Source, edit: Edit, out: Path) -> None:
     dataset, objects = source.dataset, source.dataset.objects
-    images = np.ones(len(dataset.image_ids), bool) if edit.keep_images is None else edit.keep_images
-    kept = images[objects.image] & (True if edit.keep_objects is None else edit.keep_objects)
+    images = _or_all(edit.keep_images, len(dataset.files))
+    kept = images[objects.image] & _or_all(edit.keep_objects, len(objects))
     category = objects.category if edit.category is None else edit.category
     after = replace(objects, category=category)
 
@@ -68,7 +69,9 @@ def write_dataset(source: Source, edit: Edit, out: Path) -> None:
         "images": _patched(sections["images"], images, image_patches),
         "annotations": _patched(sections["annotations"] or [], kept, annotations),
         "categories": _patched(
-            sections["categories"], np.ones(len(dataset.names), bool), category_patches
+            sections["categories"],
+            _or_all(edit.keep_categories, len(dataset.names)),
+            category_patches,
         ),
     }
     with ExitStack() as stack:
@@ -79,6 +82,10 @@ def write_dataset(source: Source, edit: Edit, out: Path) -> None:
             file.write((b",\n" if at else b"{") + msgspec.json.encode(name) + b":")
             file.writelines(_list(lists[name]) if name in lists else [msgspec.json.encode(value)])
         file.write(b"}\n")
+
+
+def _or_all(keep: Flags | None, count: int) -> Flags:
+    return np.ones(count, bool) if keep is None else keep
 
 
 def _patched(records: list[Raw], keep: Flags, patches: Patches) -> Iterator[Any]:

@@ -1,0 +1,200 @@
+"""What a Gambler's bets follow, and what they are worth."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamblerlab.data.dataset import Floats, Ints
+from gamblerlab.evaluation.resampling import draw_counts
+
+KINDS = ("foreground", "ignored", "background")
+RESAMPLES = 1000
+MIN_FOREGROUND = 3  # anchors that an image needs for a correlation among them
+WEAK, SLIGHT_PULL = 0.2, 5.0  # a correlation, and a share of the gradient, too small to matter
+
+
+@dataclass(frozen=True)
+class ImageBets:
+    """One image's `R` anchors. Each of the three bets sums to 1."""
+
+    level: Ints  # 3 to 7
+    labels: Ints  # a class, -1 for background or -2 for ignored
+    losses: Floats
+    bets: Floats
+    foreground_bets: Floats
+    best_bets: Floats
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Every table has a `name`, a `value`, and a 95% interval from `low` to `high`."""
+
+    images: int
+    winnings: pd.DataFrame  # as multiples of a uniform bet's: gambler, foreground, best
+    correlations: pd.DataFrame  # of bets with foreground, loss, and loss among foreground
+    budget: pd.DataFrame  # in points, `by` kind, level or class, beside `anchors` and `loss`
+    gradient: pd.DataFrame  # the adversarial term's norm in points of the whole gradient's
+
+    @property
+    def sentences(self) -> list[str]:
+        won, follows, pull = (
+            table.set_index("name") for table in (self.winnings, self.correlations, self.gradient)
+        )
+        return [
+            *_on_winnings(won),
+            *_on_correlations(follows),
+            *_on_budget(self.budget),
+            *_on_gradient(pull),
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        tables = {
+            "winnings": self.winnings,
+            "correlations": self.correlations,
+            "gradient": self.gradient,
+        }
+        return {
+            "images": self.images,
+            **{name: table.set_index("name").to_dict("index") for name, table in tables.items()},
+            "budget": {
+                by: rows.drop(columns="by").to_dict("records")
+                for by, rows in self.budget.groupby("by", sort=False)
+            },
+            "summary": self.sentences,
+        }
+
+
+def _correlation(x: Floats, y: Floats) -> float:
+    varies = len(x) >= MIN_FOREGROUND and all(np.ptp(v) > 1e-6 * abs(v).max() for v in (x, y))
+    return float(np.corrcoef(x, y)[0, 1]) if varies else np.nan
+
+
+def _ratios(names: Iterable[str], top: Floats, bottom: Floats, seed: int) -> pd.DataFrame:
+    """Sums over rows of `top` `(N, F)` over those of `bottom`, with the rows resampled."""
+    blocks = draw_counts(len(top), RESAMPLES, np.random.default_rng(seed))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        drawn = np.vstack([(block.T @ top) / (block.T @ bottom) for block in blocks])
+    ends = pd.DataFrame(drawn[1:]).quantile([0.025, 0.975]).to_numpy()
+    low, high = ends if len(top) > 1 else np.full_like(ends, np.nan)
+    return pd.DataFrame({"name": list(names), "value": drawn[0], "low": low, "high": high})
+
+
+def summarize_bets(
+    images: Iterable[ImageBets], names: list[str], gradient_norms: Floats, seed: int = 0
+) -> Diagnosis:
+    """`gradient_norms` is `(batches, 4)`: through the loss, the bets, both, and the whole."""
+    levels = range(3, 8)
+    groups = [("kind", kind) for kind in KINDS] + [("level", f"P{level}") for level in levels]
+    groups += [("class", name) for name in names]
+    won, related, shares = [], [], []
+    anchor_shares, loss_totals = np.zeros((2, len(groups)))
+    for image in images:
+        foreground = image.labels >= 0
+        kind = np.where(foreground, 0, image.labels + len(KINDS))
+
+        def split(weights: Floats, image: ImageBets = image, kind: Ints = kind) -> Floats:
+            by_class = np.bincount(image.labels[kind == 0], weights[kind == 0], len(names))
+            by_level = np.bincount(image.level - levels[0], weights, len(levels))
+            return np.concatenate([np.bincount(kind, weights, len(KINDS)), by_level, by_class])
+
+        uniform = np.full(len(kind), 1 / len(kind))
+        won.append(
+            [
+                bet @ image.losses
+                for bet in (image.bets, image.foreground_bets, image.best_bets, uniform)
+            ]
+        )
+        related.append(
+            [
+                _correlation(image.bets, foreground.astype(np.float64)),
+                _correlation(image.bets, image.losses),
+                _correlation(image.bets[foreground], image.losses[foreground]),
+            ]
+        )
+        shares.append(100 * split(image.bets))
+        anchor_shares += split(uniform)
+        loss_totals += split(image.losses)
+
+    winnings, correlations = np.array(won), np.array(related)
+    budget = _ratios((name for _, name in groups), np.array(shares), np.ones((len(won), 1)), seed)
+    budget.insert(0, "by", [by for by, _ in groups])
+    budget["anchors"] = 100 * anchor_shares / len(won)
+    budget["loss"] = 100 * loss_totals / (loss_totals[: len(KINDS)].sum() or np.nan)
+    flows = ("through_loss", "through_bets", "both")
+    return Diagnosis(
+        len(won),
+        _ratios(("gambler", "foreground", "best"), winnings[:, :3], winnings[:, 3:], seed),
+        _ratios(
+            ("foreground", "loss", "loss_in_foreground"),
+            np.nan_to_num(correlations),
+            (~np.isnan(correlations)).astype(np.float64),
+            seed,
+        ),
+        budget[(budget["by"] != "class") | (budget["anchors"] > 0)].reset_index(drop=True),
+        _ratios(flows, 100 * gradient_norms[:, :3], gradient_norms[:, 3:], seed),
+    )
+
+
+def _on_winnings(won: Any) -> list[str]:
+    own, mask, best = won["value"]
+    figures = (
+        f"The Gambler wins {own:.1f} times a uniform bet; a bet on the foreground mask wins "
+        f"{mask:.1f} times, and the best possible bet {best:.1f} times."
+    )
+    if own < 1.05 or not won["low"]["gambler"] > 1:
+        return [figures, "It has not clearly learned to do better than betting blindly."]
+    if won["low"]["gambler"] > won["high"]["foreground"]:
+        return [figures, "It beats the mask, so it knows more than where the objects are."]
+    return [figures, "It does not clearly beat the mask: knowing where the objects are is enough."]
+
+
+def _on_correlations(follows: Any) -> list[str]:
+    objects, loss, within = follows["value"]
+    if np.isnan(objects) or np.isnan(loss):
+        return ["Its bets are too even, or objects too few, to correlate with anything."]
+    lead = "objects more than the loss" if objects > loss else "loss more than the objects"
+    if max(objects, loss) < WEAK:
+        lead = "objects and the loss only weakly"
+    sentences = [
+        f"Its bets follow the {lead} "
+        f"(correlation {objects:.2f} with foreground, {loss:.2f} with loss)."
+    ]
+    if within >= WEAK:
+        sentences.append(
+            f"Among foreground anchors it favours those with more loss ({within:.2f})."
+        )
+    elif within <= -WEAK:
+        sentences.append(f"Among foreground anchors it favours the easy ones ({within:.2f}).")
+    elif not np.isnan(within):
+        sentences.append(f"Among foreground anchors it barely tells hard from easy ({within:.2f}).")
+    return sentences
+
+
+def _on_budget(budget: pd.DataFrame) -> list[str]:
+    row = budget.iloc[0]
+    return [
+        f"Foreground is {row['anchors']:.1f}% of the anchors and {row['loss']:.0f}% of the loss, "
+        f"and gets {row['value']:.1f}% of the budget."
+    ]
+
+
+def _on_gradient(pull: Any) -> list[str]:
+    share = pull["value"]["both"]
+    effect = "too little to change training much" if share < SLIGHT_PULL else "enough to matter"
+    return [f"The adversarial term is {share:.1f}% of the detector's gradient: {effect}."]
+
+
+def bet_limits(anchors: int) -> pd.DataFrame:
+    """The most and the least of the budget that one of `anchors` can get, against beta."""
+    beta = np.logspace(-6, 1, 57)
+    return pd.DataFrame(
+        {
+            "beta": beta,
+            "anchors": anchors,
+            "largest": (1 + beta) / (1 + anchors * beta),
+            "smallest": beta / (anchors - 1 + anchors * beta),
+        }
+    )

@@ -1,0 +1,46 @@
+"""Photographs and boxes on axes, measured in the pixels of the image's file."""
+
+from typing import Any
+
+from matplotlib import patheffects
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from gamblerlab.analysis.photographs import Photograph
+from gamblerlab.data.dataset import Floats
+from gamblerlab.plots import style
+
+COLUMN_WIDTH = 3.5  # inches; these figures are drawn at the size that a paper prints them
+PRINT_DPI = 300
+FONT_SIZE = 7
+
+
+def aspect(photo: Photograph) -> float:
+    """Height over width, within what a page can hold."""
+    return min(max(photo.size[1] / photo.size[0], 0.3), 2)
+
+
+def show(ax: Axes, pixels: Any, photo: Photograph, **options: Any) -> Any:
+    width, height = photo.size
+    image = ax.imshow(pixels, extent=(0, width, height, 0), interpolation="auto", **options)
+    ax.set(xlim=(0, width), ylim=(height, 0))
+    ax.set_axis_off()
+    return image
+
+
+def draw_boxes(ax: Axes, boxes: Floats, colour: str, width: float = 0.6, **options: Any) -> None:
+    """Outlines with a dark edge, so that they show on any photograph."""
+    outlines = PolyCollection(
+        list(boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]),
+        facecolors="none",
+        edgecolors=colour,
+        linewidths=width,
+        path_effects=[patheffects.withStroke(linewidth=width + 0.5, foreground="black", alpha=0.6)],
+        **options,
+    )
+    ax.add_collection(outlines, autolim=False)
+
+
+def title(ax: Axes, text: str) -> None:
+    shown, properties = zip(*map(style.literal, text.split("\n")), strict=True)
+    ax.set_title("\n".join(shown), fontsize=FONT_SIZE, pad=2, **properties[0])

@@ -1,0 +1,162 @@
+"""`viz-bets`: every anchor's label, loss and bet on chosen images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gamblerlab.analysis.photographs import Photograph, photograph, short_names
+from gamblerlab.data.dataset import Dataset, ImageId
+from gamblerlab.data.images import ImageFile
+from gamblerlab.data.locate import find_images
+from gamblerlab.data.pictures import find_pictures
+from gamblerlab.data.results import spellings
+from gamblerlab.errors import InputError, unknown_name
+from gamblerlab.evaluation.inputs import image_folder
+from gamblerlab.files import PathLike, Paths, as_paths
+from gamblerlab.progress import progress_bar
+from gamblerlab.training.checkpoints import Checkpoint, open_checkpoint
+from gamblerlab.training.probing import (
+    Watched,
+    examples_for,
+    load_probe,
+    open_gambler,
+    subjects,
+    watch,
+)
+
+
+@dataclass(frozen=True)
+class BetMap:
+    """One image, and a row for each anchor of each run.
+
+    `anchors` has `run`, `beta`, `level`, `shape`, the anchor's centre `x` and `y` and its `width`
+    and `height` in the file's pixels, and `bet`. With labels it also has `kind` and `loss`.
+    """
+
+    photograph: Photograph
+    anchors: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class _Subject:
+    dataset: Dataset  # of one image
+    file: ImageFile
+
+    @property
+    def labelled(self) -> bool:
+        return self.dataset.split.format != "images"
+
+
+def viz_bets(
+    runs: Paths,
+    *,
+    chosen: Sequence[ImageId | PathLike] = (),
+    hardest: int | None = None,
+    over_training: bool = False,
+    data: PathLike | None = None,
+    split: str | None = None,
+    images: PathLike | None = None,
+    device: str = "auto",
+) -> list[BetMap]:
+    """The bets of one or more runs or checkpoints, for `gamblerlab.plots.bets` to draw.
+
+    `chosen` are image ids or file names of `data` (by default the first run's validation set), or
+    paths of any images. `hardest` adds the images with the most loss: four, if none is chosen.
+    `over_training` takes every checkpoint that each run has kept.
+    """
+    checkpoints = _checkpoints(as_paths(runs), over_training)
+    last = open_gambler(as_paths(runs)[0])
+    folder = image_folder(images, [] if data else [last.run.path])
+    hardest = (0 if chosen else 4) if hardest is None else hardest
+    only_files = not hardest and all(Path(str(each)).is_file() for each in chosen)
+    known = (
+        None if only_files and not data and not last.run.started else subjects(last, data, split)
+    )
+    picked = [_pick(each, known, last, folder) for each in chosen]
+    if known and hardest:
+        picked += _hardest(known, last, hardest, folder, device)
+    picked = list({each.file.path: each for each in picked}.values())
+
+    tables: list[list[pd.DataFrame]] = [[] for _ in picked]
+    for name, checkpoint in checkpoints.items():
+        probe = load_probe(checkpoint, device)
+        for subject, own in zip(picked, tables, strict=True):
+            [watched] = watch(probe, examples_for(probe, subject.dataset, [subject.file]))
+            table = _table(watched, probe.players.detector.anchors_per_cell, subject.labelled)
+            table.insert(0, "beta", probe.settings.gambler.beta)
+            table.insert(0, "run", name)
+            own.append(table)
+    return [
+        BetMap(photograph(subject.dataset, subject.file), pd.concat(own, ignore_index=True))
+        for subject, own in zip(picked, tables, strict=True)
+    ]
+
+
+def _checkpoints(runs: list[Path], over_training: bool) -> dict[str, Checkpoint]:
+    found = [open_gambler(run) for run in runs]
+    if over_training:
+        found = [
+            open_checkpoint(path)
+            for each in found
+            for path in each.run.checkpoints() or [each.path]
+        ]
+    homes = [each.run.path if each.run.started else each.path for each in found]
+    names = dict(zip(dict.fromkeys(homes), short_names(list(dict.fromkeys(homes))), strict=True))
+    return {
+        names[home]
+        + (f", step {each.header.updates['detector']}" if homes.count(home) > 1 else ""): each
+        for home, each in zip(homes, found, strict=True)
+    }
+
+
+def _one_of(dataset: Dataset, index: int, folder: Path | None) -> _Subject:
+    one = dataset.select(np.arange(len(dataset.files)) == index)
+    return _Subject(one, find_images(one, folder)[0])
+
+
+def _pick(
+    name: ImageId | PathLike, known: Dataset | None, checkpoint: Checkpoint, folder: Path | None
+) -> _Subject:
+    path = Path(str(name))
+    index = spellings(known).get(path.name if path.is_file() else str(name), -1) if known else -1
+    if known and index >= 0:
+        subject = _one_of(known, index, folder)
+        if not path.is_file() or path.samefile(subject.file.path):
+            return subject
+    if not path.is_file():
+        raise unknown_name("image", str(name), map(str, known.image_ids if known else ()))
+    classes = checkpoint.header.classes
+    return _one_of(find_pictures(path, None, classes.ids, classes.names), 0, None)
+
+
+def _hardest(
+    dataset: Dataset, checkpoint: Checkpoint, count: int, folder: Path | None, device: str
+) -> list[_Subject]:
+    """The images with the most loss to bet on; without labels, the first."""
+    if count < 0:
+        raise InputError(f"--hardest cannot be {count}.")
+    files = find_images(dataset, folder)
+    loss = np.zeros(len(files))
+    if dataset.split.format != "images" and count < len(files):
+        probe = load_probe(checkpoint, device)
+        with progress_bar("Finding the hardest images", len(files)) as advance:
+            for watched in watch(probe, examples_for(probe, dataset, files)):
+                loss[watched.index] = watched.bets.losses.sum()
+                advance(1, "")
+    order = np.argsort(-loss, kind="stable")[:count]
+    return [_Subject(dataset.select(np.arange(len(files)) == at), files[at]) for at in order]
+
+
+def _table(watched: Watched, shapes: int, labelled: bool) -> pd.DataFrame:
+    bets = watched.bets
+    table = pd.DataFrame({"level": bets.level, "shape": np.arange(len(bets.level)) % shapes})
+    table[["x", "y", "width", "height"]] = np.hstack([watched.centres, watched.sides]).round(2)
+    if labelled:
+        table["kind"] = np.array(["ignored", "background", "foreground"])[
+            bets.labels.clip(max=0) + 2
+        ]
+        table["loss"] = bets.losses
+    return table.assign(bet=bets.bets)

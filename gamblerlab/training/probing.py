@@ -1,0 +1,158 @@
+"""A trained pair of players, watched on images that they do not learn from."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+
+from gamblerlab.analysis.betting import ImageBets
+from gamblerlab.data.categories import compare_categories
+from gamblerlab.data.dataset import Dataset, Floats
+from gamblerlab.data.images import ImageFile
+from gamblerlab.data.load import load_dataset
+from gamblerlab.data.pictures import find_pictures
+from gamblerlab.data.problems import raise_fatal
+from gamblerlab.detector.anchors import STRIDES
+from gamblerlab.errors import InputError
+from gamblerlab.files import PathLike
+from gamblerlab.gambler.yardsticks import best_bet, foreground_bet
+from gamblerlab.runs.resolve import build, flatten
+from gamblerlab.runs.settings import Settings
+from gamblerlab.training.checkpoints import Checkpoint, Classes, open_checkpoint, without_download
+from gamblerlab.training.hardware import Hardware, choose_hardware
+from gamblerlab.training.loader import Examples, inference_draws, load_batches, training_draws
+from gamblerlab.training.players import Players, make_players
+from gamblerlab.training.updates import deal, detector_objective
+
+
+@dataclass(frozen=True)
+class Probe:
+    players: Players
+    settings: Settings
+    classes: Classes
+    hardware: Hardware
+
+
+@dataclass(frozen=True)
+class Watched:
+    """One image's bets, and where each anchor is."""
+
+    index: int
+    bets: ImageBets
+    centres: Floats  # (R, 2) in the pixels of the image's file
+    sides: Floats  # (R, 2) likewise
+
+
+def open_gambler(run: Path) -> Checkpoint:
+    """A checkpoint that holds a Gambler, or the reason why this one does not."""
+    checkpoint = open_checkpoint(run)
+    if not checkpoint.header.settings.gambler.enabled:
+        raise InputError(f"{run} has no Gambler, and so no bets: it was trained with --no-gambler.")
+    if checkpoint.run.started and (other := checkpoint.run.record.weighting):
+        raise InputError(f"{run} has no Gambler: {other} stood in its place.")
+    return checkpoint
+
+
+def subjects(checkpoint: Checkpoint, data: PathLike | None, split: str | None) -> Dataset:
+    """The images to watch: `data`, labelled or not, or else the run's own."""
+    if data is not None:
+        classes = checkpoint.header.classes
+        return find_pictures(Path(data), split, classes.ids, classes.names)
+    if not checkpoint.run.started:
+        raise InputError(f"{checkpoint.path} lies outside its run folder. Pass --data.")
+    sources = checkpoint.run.record.sources
+    return load_dataset(sources.train.data, split) if split else sources.load_validation()
+
+
+def load_probe(checkpoint: Checkpoint, device: str) -> Probe:
+    header = checkpoint.header
+    settings = build(flatten(header.settings) | {"runtime.device": device, "runtime.workers": 0})
+    hardware = choose_hardware(settings.runtime)
+    with hardware.own_randomness():
+        players = make_players(without_download(settings), len(header.classes.ids), hardware)
+    assert players.weighting is not None
+    checkpoint.load(players.detector, checkpoint.tensors("detector."))
+    checkpoint.load(players.weighting, checkpoint.tensors("gambler."))
+    return Probe(players, settings, header.classes, hardware)
+
+
+def examples_for(probe: Probe, dataset: Dataset, files: list[ImageFile]) -> Examples:
+    """The dataset in the detector's own classes. Boxes of classes that it never saw drop out."""
+    position, conflicts = compare_categories(probe.classes.ids, probe.classes.names, dataset)
+    raise_fatal(conflicts)
+    ours = np.full(len(dataset.names), -1)
+    ours[position[position >= 0]] = np.flatnonzero(position >= 0)
+    objects = replace(dataset.objects, category=ours[dataset.objects.category])
+    return Examples(
+        files, probe.settings.input, replace(dataset, objects=objects[objects.category >= 0])
+    )
+
+
+def _set_training(players: Players, training: bool) -> torch.nn.Module:
+    assert players.weighting is not None
+    players.detector.train(training)
+    return players.weighting.train(training)
+
+
+def watch(probe: Probe, examples: Examples) -> Iterator[Watched]:
+    """Play each whole image on its own, with the statistics that the networks have learned."""
+    gambler, beta = _set_training(probe.players, False), probe.settings.gambler.beta
+    for batch in load_batches(examples, inference_draws(examples.sizes, 1), probe.hardware):
+        game, anchors = deal(probe.players, batch, probe.settings, probe.hardware)
+        with torch.no_grad(), probe.hardware.autocast():
+            bets = gambler(game)
+        rows = (game.losses, bets, foreground_bet(game.labels, beta), best_bet(game.losses, beta))
+        level = np.repeat(np.log2(STRIDES).astype(np.int64), [len(each) for each in anchors])
+        [index], [size] = batch.indices, batch.sizes
+        corners = torch.cat(anchors).cpu().double().numpy().reshape(-1, 2, 2)
+        corners = corners * examples.files[index].size / size
+        yield Watched(
+            index,
+            ImageBets(
+                level,
+                game.labels[0].cpu().numpy(),
+                *(row[0].cpu().double().numpy() for row in rows),
+            ),
+            corners.mean(axis=1),
+            corners[:, 1] - corners[:, 0],
+        )
+
+
+def gradient_norms(
+    probe: Probe, examples: Examples, batches: int, seed: int
+) -> Iterator[list[float]]:
+    """The adversarial gradient through the loss, through the bets and through both; and the whole.
+
+    Batches are cropped and sized as in training, since the term's weight depends on that.
+    """
+    settings = probe.settings
+    players = replace(
+        probe.players, detector=deepcopy(probe.players.detector)
+    )  # its statistics move
+    _set_training(players, True)
+    parameters = [each for each in players.detector.parameters() if each.requires_grad]
+
+    def gradient(loss: torch.Tensor, keep: bool = False) -> torch.Tensor:
+        parts = torch.autograd.grad(loss, parameters, retain_graph=keep, materialize_grads=True)
+        return torch.cat([part.flatten() for part in parts])
+
+    flow, weight = settings.gambler.flow, settings.gambler.lambda_
+    by_loss = msgspec.structs.replace(
+        settings, gambler=msgspec.structs.replace(settings.gambler, flow="loss")
+    )
+    draws = training_draws(examples.frames, settings.schedule.batch_size, seed, 0, 0)
+    for batch in load_batches(examples, islice(draws, batches), probe.hardware):
+        figures = detector_objective(players, batch, settings, probe.hardware)
+        both = gradient(weight * figures["winnings"], keep=True)
+        whole = gradient(figures["loss"])
+        if flow == "both":
+            figures = detector_objective(players, batch, by_loss, probe.hardware)
+            through_loss = gradient(weight * figures["winnings"])
+        else:
+            through_loss = both * (flow == "loss")
+        yield [float(each.norm()) for each in (through_loss, both - through_loss, both, whole)]

@@ -148,6 +148,8 @@ def _on_winnings(won: Any) -> list[str]:
         return [figures, "It has not clearly learned to do better than betting blindly."]
     if won["low"]["gambler"] > won["high"]["foreground"]:
         return [figures, "It beats the mask, so it knows more than where the objects are."]
+    if won["high"]["gambler"] < won["low"]["foreground"]:
+        return [figures, "It falls short of the mask, which only knows where the objects are."]
     return [figures, "It does not clearly beat the mask: knowing where the objects are is enough."]
 
 

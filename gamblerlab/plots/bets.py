@@ -131,7 +131,7 @@ def level_grids(anchors: pd.DataFrame, photo: Photograph) -> Figure:
 def level_across_runs(anchors: pd.DataFrame, photo: Photograph) -> Figure:
     """The thesis's Figure 16, from the anchors of one level."""
     runs = _runs(anchors)
-    figure, axes = _panels(len(runs), min(len(runs), 4), _block_aspect(anchors, photo) + 0.08, 0.25)
+    figure, axes = _panels(len(runs), min(len(runs), 5), _block_aspect(anchors, photo) + 0.08, 0.25)
     for ax, (name, own) in zip(axes, runs.items(), strict=True):
         _block(ax, own, photo, f"{name}\nP{own['level'].iloc[0]}")
     return figure
@@ -149,7 +149,7 @@ def smoothing(limits: pd.DataFrame, marked: list[float], ax: Axes | None = None)
             beta, color="black", linestyle=":", linewidth=1, label=None if at else "As trained"
         )
     ax.set(xlabel="Smoothing β", ylabel="Share of the budget")
-    ax.legend(frameon=False, fontsize=8, loc="lower right")
+    ax.legend(fontsize=8, loc="lower right", framealpha=1, edgecolor="none")
     return ax
 
 

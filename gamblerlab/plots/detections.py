@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import Bbox
 
 from gamblerlab.analysis.disagreement import CORNERS
 from gamblerlab.analysis.photographs import Photograph
@@ -18,7 +19,8 @@ _OUTCOMES: dict[str, tuple[str, Literal["solid", "dashed", "dotted"]]] = {
     "hit": ("#2EE68A", "solid"),
     "false alarm": ("#FF4D4D", "solid"),
 }
-MAX_TAGS = 12  # a panel with more boxes than this would be hidden by their names
+_TAG_ORDER = ("false alarm", "miss", "hit", "object", "not scored")
+MAX_TAGS, TAG_SIZE = 10, 5
 
 
 def _counted(count: int, one: str, many: str) -> str:
@@ -35,10 +37,7 @@ def side_by_side(boxes: pd.DataFrame, photo: Photograph) -> Figure:
         for outcome, (colour, dashes) in _OUTCOMES.items():
             corners = own[own["outcome"] == outcome][CORNERS].to_numpy()
             photos.draw_boxes(ax, corners, colour, 0.7, linestyles=dashes)
-        # Where the boxes are many, only false alarms say what they claim to be.
-        tagged = own if len(own) <= MAX_TAGS else own[own["outcome"] == "false alarm"][:MAX_TAGS]
-        for box in tagged.to_dict("records"):
-            _tag(ax, box["name"], box["score"], box["x0"], box["y0"], box["outcome"], photo)
+        _tag(ax, own, photo)
         tally = own["outcome"].value_counts()
         errors = _counted(tally.get("miss", 0), "miss", "misses")
         errors += ", " + _counted(tally.get("false alarm", 0), "false alarm", "false alarms")
@@ -54,25 +53,26 @@ def side_by_side(boxes: pd.DataFrame, photo: Photograph) -> Figure:
     return figure
 
 
-def _tag(
-    ax: Axes, name: str, score: float, x: float, y: float, outcome: str, photo: Photograph
-) -> None:
-    text, properties = style.literal(
-        name[: style.MAX_NAME_LENGTH] + ("" if pd.isna(score) else f" {score:.2f}")
+def _tag(ax: Axes, boxes: pd.DataFrame, photo: Photograph) -> None:
+    """Name the boxes, errors first, as long as the names do not cover one another."""
+    point = photo.size[0] / (72 * 2 * photos.COLUMN_WIDTH / 3)  # in the file's pixels
+    urgency = boxes["outcome"].map({outcome: at for at, outcome in enumerate(_TAG_ORDER)})
+    ranked = boxes.assign(urgency=urgency).sort_values(
+        ["urgency", "score"], ascending=[True, False]
     )
-    ground = {"facecolor": _OUTCOMES[outcome][0], "pad": 0.5, "linewidth": 0, "alpha": 0.85}
-    below = y < 0.05 * photo.size[1]
-    ax.text(
-        max(x, 0),
-        max(y, 0),
-        text,
-        fontsize=5,
-        va="top" if below else "bottom",
-        bbox=ground,
-        clip_on=True,
-        in_layout=False,
-        **properties,
-    )
+    taken: list[Bbox] = []
+    for box in ranked.to_dict("records"):
+        score = "" if pd.isna(box["score"]) else f" {box['score']:.2f}"
+        text, properties = style.literal(box["name"][: style.MAX_NAME_LENGTH] + score)
+        width, height = 0.62 * TAG_SIZE * len(text) * point, 1.4 * TAG_SIZE * point
+        x, y = max(0, min(box["x0"], photo.size[0] - width)), max(box["y0"], height)
+        place = Bbox.from_bounds(x, y - height, width, height)
+        if len(taken) < MAX_TAGS and not any(map(place.overlaps, taken)):
+            taken.append(place)
+            ground = {"facecolor": _OUTCOMES[box["outcome"]][0], "pad": 0.5, "linewidth": 0}
+            ax.text(
+                x, y, text, size=TAG_SIZE, va="bottom", bbox=ground, in_layout=False, **properties
+            )
 
 
 def confidence(table: pd.DataFrame, ax: Axes | None = None) -> Axes:

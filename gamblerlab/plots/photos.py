@@ -43,4 +43,4 @@ def draw_boxes(ax: Axes, boxes: Floats, colour: str, width: float = 0.6, **optio
 
 def title(ax: Axes, text: str) -> None:
     shown, properties = zip(*map(style.literal, text.split("\n")), strict=True)
-    ax.set_title("\n".join(shown), fontsize=FONT_SIZE, pad=2, **properties[0])
+    ax.set_title("\n".join(shown), fontsize=FONT_SIZE, pad=3, **properties[0])

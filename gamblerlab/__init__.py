@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gamblerlab.data.builders.noise import make_noisy_dataset as make_noisy_dataset
     from gamblerlab.data.builders.subset import make_subset as make_subset
     from gamblerlab.data.load import load_dataset as load_dataset
+    from gamblerlab.detector.catalog import register_dataset as register_dataset
     from gamblerlab.errors import InputError as InputError
     from gamblerlab.evaluation.evaluate import evaluate as evaluate
     from gamblerlab.studies.demo import demo as demo
@@ -42,6 +43,7 @@ _HOMES = {
     "make_noisy_dataset": "data.builders.noise",
     "make_subset": "data.builders.subset",
     "predict": "training.predict",
+    "register_dataset": "detector.catalog",
     "train": "training.train",
     "viz_bets": "training.bet_maps",
     "viz_detections": "analysis.disagreement",

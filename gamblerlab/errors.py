@@ -12,12 +12,19 @@ class DivergenceError(RuntimeError):
     """Training produced a loss or a gradient that is not finite."""
 
 
+class TeamError(RuntimeError):
+    """One of several training processes died."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Training was told to stop by the signal numbered `signal`."""
 
     def __init__(self, message: str, signal: int) -> None:
-        super().__init__(message)
-        self.signal = signal
+        super().__init__(message, signal)
+        self.message, self.signal = message, signal
+
+    def __str__(self) -> str:
+        return self.message
 
 
 def unknown_name(what: str, name: str, valid: Iterable[str]) -> InputError:

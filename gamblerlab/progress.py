@@ -16,7 +16,7 @@ LOG_INTERVAL = 30  # seconds between lines where there is no terminal to draw on
 
 
 @contextmanager
-def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Advance]:
+def progress_bar(title: str, total: int, done: int = 0, *, shown: bool = True) -> Iterator[Advance]:
     console = Console(stderr=True)
     columns = (
         progress.TextColumn(title, markup=False),
@@ -27,7 +27,7 @@ def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Advance]:
         progress.TimeRemainingColumn(),
         progress.TextColumn("{task.description}", markup=False),
     )
-    drawn = console.is_terminal or console.is_jupyter
+    drawn = shown and (console.is_terminal or console.is_jupyter)
     with progress.Progress(
         *columns,
         console=console,

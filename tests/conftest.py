@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 import gamblerlab
 from gamblerlab.data.scenes import write_scenes
 from support import TINY
+
+collect_ignore = [] if find_spec("detectron2") else ["with_detectron2"]
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import gamblerlab
-from gamblerlab.errors import DivergenceError, InputError
+from gamblerlab.errors import DivergenceError, InputError, TeamError
 from gamblerlab_cli import comparing, datasets, hardness, looking, scoring, training
 from gamblerlab_cli.output import StderrHandler, complain
 
@@ -60,7 +60,7 @@ def main() -> None:
     log.propagate = False
     try:
         app()
-    except (InputError, DivergenceError) as error:
+    except (InputError, DivergenceError, TeamError) as error:
         complain(f"Error: {error}")
         sys.exit(1)
     except OSError as error:

@@ -79,12 +79,33 @@ def train(
         Path | None, Option(metavar="RUN", help="Start from this run's or checkpoint's weights.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
+    devices: Annotated[
+        int, Option(min=1, metavar="N", help="GPUs, or CPU processes, that share each batch.")
+    ] = 1,
+    weighting: Annotated[
+        str | None,
+        Option(metavar="MODULE:NAME", help="Your own code to play in the Gambler's place."),
+    ] = None,
+    detectron2_config: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE.yaml", help="Take the network from detectron2. This file can run code."
+        ),
+    ] = None,
+    detectron2_weights: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Its weights, or none. This file can run code. [default: the config's]",
+        ),
+    ] = None,
 ) -> None:
     """Train RetinaNet against the Gambler, and print its AP.
 
     Example: gamblerlab train my-dataset --out runs/first --set gambler.lambda=2
     """
     from gamblerlab.runs.resolve import parse_assignments
+    from gamblerlab.training.team import Team
 
     shorthands = {
         "preset": preset,
@@ -109,8 +130,13 @@ def train(
             settings=settings,
             init=init,
             resume=resume,
+            devices=devices,
+            weighting=weighting,
+            detectron2_config=detectron2_config,
+            detectron2_weights=detectron2_weights,
         )
-    print_evaluation(evaluation)
+    if Team.from_environment().leads:
+        print_evaluation(evaluation)
 
 
 def predict(

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_iou
 
+from gamblerlab.gambler.stakes import BACKGROUND, IGNORED
+
 STRIDES = (8, 16, 32, 64, 128)
-BACKGROUND = -1
-IGNORED = -2
 MAX_LOG_GROWTH = math.log(1000 / 16)
 
 

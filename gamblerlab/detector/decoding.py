@@ -7,10 +7,15 @@ from torch import Tensor
 from torchvision.ops import batched_nms
 
 from gamblerlab.detector.anchors import decode_boxes
-from gamblerlab.detector.retinanet import Predictions, per_anchor
+from gamblerlab.detector.interface import Predictions, per_anchor
 
 CANDIDATES_PER_LEVEL = 1000
 NMS_IOU = 0.5
+
+
+def candidates_per_level(cap: int) -> int:
+    """RetinaNet's 1,000, unless that could not fill the cap on detections."""
+    return max(CANDIDATES_PER_LEVEL, 3 * cap)
 
 
 def decode(
@@ -25,7 +30,7 @@ def decode(
         # Few anchors pass, so find those before looking at single classes.
         live = torch.nonzero(logits.amax(dim=1).float() > min_logit)[:, 0]
         candidates = logits[live].flatten().float()
-        top, index = candidates.topk(min(len(candidates), max(CANDIDATES_PER_LEVEL, 3 * cap)))
+        top, index = candidates.topk(min(len(candidates), candidates_per_level(cap)))
         top, index = top[top > min_logit], index[top > min_logit]
         anchor = live[index // logits.shape[1]]
         boxes = decode_boxes(per_anchor(offsets, anchors)[image, anchor], anchors[anchor])

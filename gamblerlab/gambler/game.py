@@ -29,6 +29,11 @@ class Round:
     labels: Tensor  # (N, R): a class from 0, -1 for background, -2 for ignored
     losses: Tensor  # (N, R): classification loss summed over classes, 0 where ignored
 
+    def detach(self) -> "Round":
+        """The same round, cut off from the detector's gradients."""
+        logits = [level.detach() for level in self.logits]
+        return Round(self.images, logits, self.labels, self.losses.detach())
+
 
 def budget(scores: Tensor, beta: float) -> Tensor:
     """Turn bet logits `(N, R)` into shares `(sigmoid + beta) / sum`; each row sums to 1.

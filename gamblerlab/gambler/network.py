@@ -34,6 +34,11 @@ def _block(inputs: int, outputs: int) -> nn.Sequential:
     )
 
 
+def _halves(block: nn.Module) -> tuple[nn.Module, nn.Module]:
+    assert isinstance(block, nn.Sequential)
+    return block[:3], block[3:]
+
+
 def _pool() -> nn.MaxPool2d:
     return nn.MaxPool2d(2, ceil_mode=True)  # as the pyramid rounds an odd grid
 
@@ -90,7 +95,13 @@ class Gambler(nn.Module):
         for level, (block, own) in enumerate(zip(self.down, logits, strict=True)):
             below = [self.pool(skips[-1])] if skips else self._image(images, own)
             seen = self._project(own, self.inputs[level % len(self.inputs)])
-            skips.append(block(torch.cat([seen, *(each.to(seen.dtype) for each in below)], dim=1)))
+            joined = torch.cat([seen, *(each.to(seen.dtype) for each in below)], dim=1)
+            # Centring leaves a constant that dwarfs the signal. Until batch norm has taken it
+            # away, bfloat16 would round most of the signal off.
+            first, second = _halves(block)
+            with torch.autocast(images.device.type, enabled=False):
+                joined = first(joined)
+            skips.append(second(joined))
 
         features = [skips.pop()]
         for enlarge, block in zip(reversed(self.enlarge), reversed(self.up), strict=True):
@@ -123,4 +134,4 @@ class Gambler(nn.Module):
         assert isinstance(conv, nn.Conv2d)
         assert conv.bias is not None
         bias = conv.bias - 128 * conv.weight.sum(dim=(1, 2, 3))
-        return nn.functional.conv2d(logits.sigmoid(), 256 * conv.weight, bias)
+        return nn.functional.conv2d(logits.sigmoid(), 256 * conv.weight) + bias[:, None, None]

@@ -85,7 +85,7 @@ def _block(ax: Axes, level: pd.DataFrame, photo: Photograph, title: str) -> None
 
     rows = {"Bets": (scaled("bet"), _HEAT)}
     if "kind" in level:
-        labels: Floats = level["kind"].map(_SHADES).to_numpy(np.float64)
+        labels: Floats = level["kind"].map(_SHADES).to_numpy().astype(np.float64)
         rows = {"Labels": (labels, "gray"), "Loss": (scaled("loss"), _HEAT)} | rows
     width = round(_TILE / max(1, photo.size[1] / photo.size[0])) or 1
     tiles = np.array(

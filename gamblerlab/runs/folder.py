@@ -52,6 +52,7 @@ class RunFolder:
         self.metrics = path / "metrics.jsonl"
         self.validations = path / "validation.jsonl"
         self.curves = path / "tensorboard"
+        self.detectron2 = path / "detectron2"
         self.results = path / "results.json"
         self.evaluation = path / "evaluation.json"
 

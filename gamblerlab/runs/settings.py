@@ -38,6 +38,7 @@ class DetectorSettings(Section, frozen=True):
     anchor_size: Factor = 32.0
     anchor_scales: Factors = (1.0, 2 ** (1 / 3), 2 ** (2 / 3))
     anchor_ratios: Factors = (1.0,)
+    detectron2: str = ""  # a detectron2 network as plain JSON, in place of all of the above
 
 
 class LossSettings(Section, frozen=True):
@@ -97,6 +98,7 @@ class RuntimeSettings(Section, frozen=True):
     device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     workers: Annotated[int, Meta(ge=-1, le=256)] = -1
+    images_per_pass: Count = 0
     save_every: Positive = 2000
     keep: Positive = 5
 

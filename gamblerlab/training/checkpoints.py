@@ -10,12 +10,12 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from gamblerlab.detector.retinanet import RetinaNet
+from gamblerlab.detector.interface import Detector
 from gamblerlab.errors import DivergenceError, InputError
 from gamblerlab.files import write_bytes
 from gamblerlab.runs.folder import FORMAT_VERSION, RunFolder, check_version, find_checkpoint
 from gamblerlab.runs.settings import Settings
-from gamblerlab.training.players import Phase, Players
+from gamblerlab.training.players import Phase, Players, make_detector
 
 log = logging.getLogger(__name__)
 
@@ -104,10 +104,12 @@ def open_checkpoint(run: Path) -> Checkpoint:
         raise InputError(f"{path} is not a whole gamblerlab checkpoint: {error}.") from error
 
 
-def load_detector(checkpoint: Checkpoint) -> RetinaNet:
+def load_detector(checkpoint: Checkpoint) -> Detector:
     header = checkpoint.header
     with torch.random.fork_rng(devices=[]):
-        detector = RetinaNet(without_download(header.settings).detector, len(header.classes.ids))
+        detector = make_detector(
+            without_download(header.settings).detector, len(header.classes.ids)
+        )
     checkpoint.load(detector, checkpoint.tensors("detector."))
     return detector
 
@@ -139,9 +141,9 @@ def start_from(players: Players, checkpoint: Checkpoint, classes: Classes) -> No
             (at, theirs.index(name)) for at, name in enumerate(classes.names) if name in theirs
         ]
         new, old = torch.tensor(pairs, dtype=torch.long).view(-1, 2).T
-        last = len(players.detector.classify) - 1
-        for name, fresh in players.detector.classify[last].state_dict().items():
-            key = f"classify.{last}.{name}"
+        layer = players.detector.class_layer
+        for name, fresh in players.detector.get_submodule(layer).state_dict().items():
+            key = f"{layer}.{name}"
             fresh = fresh.cpu().clone().unflatten(0, (-1, len(classes.names)))
             if key in tensors and len(tensors[key]) == len(fresh) * len(theirs):
                 learned = tensors[key].unflatten(0, (-1, len(theirs)))

@@ -10,6 +10,7 @@ from torch import nn
 
 from gamblerlab.errors import InputError
 from gamblerlab.runs.settings import RuntimeSettings
+from gamblerlab.training.team import Team
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -19,6 +20,7 @@ class Hardware:
     device: torch.device
     bfloat16: bool
     workers: int  # processes that load images
+    team: Team
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
@@ -31,20 +33,26 @@ class Hardware:
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def __str__(self) -> str:
-        return f"{self.device} in {'bfloat16' if self.bfloat16 else 'float32'}"
+        several = f"{self.team.size} x " if self.team.size > 1 else ""
+        return f"{several}{self.device.type} in {'bfloat16' if self.bfloat16 else 'float32'}"
 
 
-def choose_hardware(settings: RuntimeSettings) -> Hardware:
+def choose_hardware(settings: RuntimeSettings, team: Team | None = None) -> Hardware:
+    team = team or Team()
     automatic = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(automatic if settings.device == "auto" else settings.device)
+    if device.type == "cuda" and team.size > 1:
+        device = torch.device("cuda", team.local_rank)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"runtime.device is {device}, but torch finds no such GPU.")
+        raise InputError(f"This needs {device}, but torch finds {torch.cuda.device_count()} GPUs.")
     bfloat16 = settings.precision == "bfloat16" or (
         settings.precision == "auto" and _native_bfloat16(device)
     )
     # On a CPU the cores are better spent on the network than on loading ahead of it.
-    workers = min(8, (os.cpu_count() or 1) - 1) if device.type == "cuda" else 0
-    return Hardware(device, bfloat16, workers if settings.workers < 0 else settings.workers)
+    workers = (
+        min(8, max(1, (os.cpu_count() or 1) // team.local_size - 1)) if device.type == "cuda" else 0
+    )
+    return Hardware(device, bfloat16, workers if settings.workers < 0 else settings.workers, team)
 
 
 def _native_bfloat16(device: torch.device) -> bool:

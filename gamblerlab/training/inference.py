@@ -7,7 +7,7 @@ from gamblerlab.data.dataset import Ints, xyxy_to_xywh
 from gamblerlab.data.images import ImageFile
 from gamblerlab.data.results import Detections
 from gamblerlab.detector.decoding import CANDIDATES_PER_LEVEL, decode
-from gamblerlab.detector.retinanet import RetinaNet
+from gamblerlab.detector.interface import Detector
 from gamblerlab.evaluation.protocol import detections_per_image
 from gamblerlab.progress import Advance
 from gamblerlab.runs.settings import Settings, ValidationSettings
@@ -25,7 +25,7 @@ def detections_kept(rules: ValidationSettings, *, federated: bool) -> int:
 
 @torch.no_grad()
 def detect(
-    detector: RetinaNet,
+    detector: Detector,
     files: list[ImageFile],
     settings: Settings,
     hardware: Hardware,
@@ -33,13 +33,16 @@ def detect(
     categories: Ints,
     advance: Advance = lambda images, remark: None,
 ) -> Detections:
-    """Boxes in the files' own pixels. `categories` maps each class to its position, or to -1."""
+    """Boxes in the files' own pixels. `categories` maps each class to its position, or to -1.
+
+    A team shares the batches, and each member gets all of the detections.
+    """
     examples = Examples(files, settings.input)
     batch_size = _CPU_BATCH if hardware.device.type == "cpu" else _GPU_BATCH
-    tables = [np.empty((0, 7))] * len(files)
+    draws, tables = hardware.team.share(inference_draws(examples.sizes, batch_size)), {}
     was_training = detector.training
     detector.eval()
-    for batch in load_batches(examples, inference_draws(examples.sizes, batch_size), hardware):
+    for batch in load_batches(examples, draws, hardware):
         with hardware.autocast():
             predictions = detector(detector.centre(batch.pixels, batch.sizes))
         for at, (index, size) in enumerate(zip(batch.indices, batch.sizes, strict=True)):
@@ -51,7 +54,8 @@ def detect(
         advance(len(batch.indices), "")
     detector.train(was_training)
 
-    table = np.concatenate(tables)
+    tables = {index: own for part in hardware.team.gather(tables) for index, own in part.items()}
+    table = np.concatenate([tables[index] for index in range(len(files))])
     # Rounded here and not on writing, so that the file scores exactly as these arrays do.
     xywh, score = xyxy_to_xywh(table[:, :4]).round(2), table[:, 4].round(6)
     classes, image = table[:, 5:].T.astype(np.int64, order="C")

@@ -15,14 +15,20 @@ Line = dict[str, Any]
 
 
 class Journal:
-    """Opens where a checkpoint left off: later lines are dropped, as they will be written again."""
+    """Opens where a checkpoint left off: later lines are dropped, as they will be written again.
 
-    def __init__(self, run: RunFolder, updates: int, last_validation: int) -> None:
+    Without a `run` it writes nothing, as on all of a team's processes but one.
+    """
+
+    def __init__(self, run: RunFolder | None, updates: int, last_validation: int) -> None:
+        self._files: dict[str, BinaryIO] = {}
+        if run is None:
+            return
         for file in run.curves.glob("events.out.tfevents.*"):
             file.unlink()
         self._curves = Writer(str(run.curves))
-        self._metrics = self._reopen(run.metrics, lambda line: line["update"] <= updates)
-        self._validations = self._reopen(
+        self._files["metrics"] = self._reopen(run.metrics, lambda line: line["update"] <= updates)
+        self._files["validations"] = self._reopen(
             run.validations, lambda line: line["step"] <= last_validation
         )
 
@@ -42,24 +48,24 @@ class Journal:
                     f"{line.get('phase', 'validation')}/{name}", value, line["step"]
                 )
 
-    def _append(self, file: BinaryIO, line: Line) -> None:
-        file.write(msgspec.json.encode(line) + b"\n")
-        file.flush()
-        self._draw(line)
+    def _append(self, name: str, line: Line) -> None:
+        if file := self._files.get(name):
+            file.write(msgspec.json.encode(line) + b"\n")
+            file.flush()
+            self._draw(line)
 
     def log_update(self, line: Line) -> None:
-        self._append(self._metrics, line)
+        self._append("metrics", line)
 
     def log_validation(self, line: Line) -> None:
-        self._append(self._validations, line)
+        self._append("validations", line)
 
     def sync(self) -> None:
         """Put the lines on disk, so that no checkpoint is ever ahead of them."""
-        for file in (self._metrics, self._validations):
+        for file in self._files.values():
             os.fsync(file.fileno())
         self._curves.flush()
 
     def close(self) -> None:
-        self._curves.close()
-        self._metrics.close()
-        self._validations.close()
+        for each in (self._curves, *self._files.values()) if self._files else ():
+            each.close()

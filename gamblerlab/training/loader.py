@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import count, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from gamblerlab.detector.anchors import Targets
 from gamblerlab.errors import InputError
 from gamblerlab.runs.settings import InputSettings
 from gamblerlab.training.hardware import Hardware
+from gamblerlab.training.stopping import leave_stopping_to_parent
+from gamblerlab.training.team import Team
 from gamblerlab.training.views import random_view, whole_view
 
 PAD_TO = 32
@@ -37,6 +39,7 @@ class Batch:
     boxes: Tensor  # (M, 4), all images' in turn
     classes: Tensor  # (M,)
     counts: list[int]  # boxes per image
+    whole: int  # images in the batch that this is one process's share of
 
     @property
     def targets(self) -> list[Targets]:
@@ -91,10 +94,12 @@ class Examples(torch_data.Dataset[Batch | InputError]):
         if 4 * self.settings.zoom**2 * sum(map(math.prod, self.sizes)) <= CACHE_BYTES:
             self.cache = {}
 
-    def __getitem__(self, draws: Sequence[Draw]) -> Batch | InputError:
-        indices = [index for index, _ in draws]
-        sizes = [self.sizes[index] if seed is None else self.frames[index] for index, seed in draws]
+    def __getitem__(self, order: tuple[list[Draw], Team]) -> Batch | InputError:
+        """One member's share of a batch, padded as the whole batch would be."""
+        whole, team = order
+        sizes = [self.sizes[index] if seed is None else self.frames[index] for index, seed in whole]
         width, height = padded_size(np.max(sizes, axis=0).tolist())
+        draws, sizes = team.share(whole), team.share(sizes)
         pixels = np.zeros((len(draws), height, width, 3), np.uint8)
         try:
             labels = [self._draw(pixels[at], sizes[at], *draw) for at, draw in enumerate(draws)]
@@ -104,12 +109,13 @@ class Examples(torch_data.Dataset[Batch | InputError]):
             torch.from_numpy(np.concatenate(each)) for each in zip(*labels, strict=True)
         )
         return Batch(
-            indices,
+            [index for index, _ in draws],
             torch.from_numpy(pixels).permute(0, 3, 1, 2),
             sizes,
             boxes.float(),
             classes,
             [len(own) for _, own in labels],
+            len(whole),
         )
 
     def _source(self, index: int) -> Image.Image:
@@ -168,12 +174,14 @@ def inference_draws(sizes: Sequence[Size], batch_size: int) -> list[list[Draw]]:
 
 
 def load_batches(
-    examples: Examples, draws: Iterable[list[Draw]], hardware: Hardware
+    examples: Examples, draws: Iterable[list[Draw]], hardware: Hardware, team: Team | None = None
 ) -> Iterator[Batch]:
+    """With a `team`, only this process's share of each batch is loaded."""
     loader = torch_data.DataLoader(
         examples,
         batch_size=None,
-        sampler=draws,
+        sampler=zip(draws, repeat(team or Team())),
+        worker_init_fn=leave_stopping_to_parent,
         num_workers=hardware.workers,
         collate_fn=_unchanged,
         pin_memory=hardware.device.type == "cuda",

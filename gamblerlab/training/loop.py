@@ -1,13 +1,14 @@
-"""The one training loop, for the baseline and for any weighting."""
+"""The one training loop, for the baseline and for any weighting, on any number of devices."""
 
 import logging
-import signal
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
+
+import torch
 
 from gamblerlab.data.results import Detections, write_detections
+from gamblerlab.detector.d2 import Detectron2RetinaNet
 from gamblerlab.errors import Interrupted
 from gamblerlab.evaluation.matching import match
 from gamblerlab.evaluation.scores import Evaluation, score
@@ -22,6 +23,7 @@ from gamblerlab.training.journal import Journal
 from gamblerlab.training.loader import Batch, Examples, load_batches, training_draws
 from gamblerlab.training.material import Material
 from gamblerlab.training.players import PHASES, Phase, Players
+from gamblerlab.training.stopping import stop_requests
 from gamblerlab.training.updates import update
 
 log = logging.getLogger(__name__)
@@ -37,32 +39,38 @@ class Trainer:
         hardware: Hardware,
     ) -> None:
         self.run, self.settings, self.material = run, settings, material
-        self.players, self.hardware = players, hardware
+        self.players, self.hardware, self.team = players, hardware, hardware.team
         self.examples = Examples(material.files, settings.input, material.train)
         if hardware.workers == 0:
             self.examples.keep_in_memory()
+        players.learners = {
+            phase: self.team.averaging(own) for phase, own in players.learners.items()
+        }
 
     @property
     def step(self) -> int:
         return self.players.updates["detector"]
 
     def train(self) -> Evaluation:
-        updates, steps = self.players.updates, self.settings.schedule.steps
-        with closing(
-            Journal(self.run, sum(updates.values()), min(self.step, steps - 1))
-        ) as journal:
+        updates, steps = sum(self.players.updates.values()), self.settings.schedule.steps
+        run = self.run if self.team.leads else None
+        with closing(Journal(run, updates, min(self.step, steps - 1))) as journal:
             self._loop(journal)
             found, evaluation = self._validate(journal)
-        val = self.material.val
-        write_detections(self.run.results, found, val.image_ids, val.category_ids)
-        write_json(self.run.evaluation, evaluation.to_json(), indent=2)
+        if run:
+            if isinstance(self.players.detector, Detectron2RetinaNet):
+                self.players.detector.export(run.detectron2, self.settings, self.material.cap)
+            val = self.material.val
+            write_detections(run.results, found, val.image_ids, val.category_ids)
+            write_json(run.evaluation, evaluation.to_json(), indent=2)
         return evaluation
 
     def _loop(self, journal: Journal) -> None:
         players, settings = self.players, self.settings
         steps, every = settings.schedule.steps, settings.validation.every
         streams = {phase: self._stream(phase) for phase in players.optimizers}
-        with progress_bar("Training", steps, self.step) as advance, _stop_requests() as stops:
+        bar = progress_bar("Training", steps, self.step, shown=self.team.leads)
+        with bar as advance, stop_requests() as stops:
             while self.step < steps:
                 began = time.perf_counter()
                 phase = players.next_phase(settings.gambler)
@@ -77,12 +85,14 @@ class Trainer:
 
                 if stepped and every and self.step % every == 0 and self.step < steps:
                     self._validate(journal)
+                stop = self._agreed(stops)
                 due = self.step % settings.runtime.save_every == 0 or self.step == steps
-                if stops or (stepped and due):
+                if stop or (stepped and due):
                     self._save(journal)
-                if stops:
+                if stop:
+                    self.team.gather(None)  # a launcher kills the rest once any process has left
                     message = f"Stopped at step {self.step:,}, and saved. Continue with --resume."
-                    raise Interrupted(message, stops[0])
+                    raise Interrupted(message, stop)
 
     def _stream(self, phase: Phase) -> Iterator[Batch]:
         """Each player has batches of its own, so the detector's are the same in every arm."""
@@ -93,12 +103,20 @@ class Trainer:
             PHASES.index(phase),
             self.players.updates[phase],
         )
-        return load_batches(self.examples, draws, self.hardware)
+        return load_batches(self.examples, draws, self.hardware, self.team)
+
+    def _agreed(self, stops: list[int]) -> int:
+        """The signal to stop on, or 0. A request to any process stops all after the same update."""
+        own = stops[0] if stops else 0
+        if self.team.size > 1 and self.team.total(torch.tensor(own, device=self.hardware.device)):
+            return max(self.team.gather(own))
+        return own
 
     def _validate(self, journal: Journal) -> tuple[Detections, Evaluation]:
-        material = self.material
+        material, detector = self.material, self.players.detector
+        self.team.follow_leader(detector)
         found = detect(
-            self.players.detector,
+            detector,
             material.val_files,
             self.settings,
             self.hardware,
@@ -112,28 +130,10 @@ class Trainer:
         return found, evaluation
 
     def _save(self, journal: Journal) -> None:
+        if not self.team.leads:
+            return
         journal.sync()
         path = self.run.checkpoint(self.step)
         save_checkpoint(path, self.players, self.settings, self.material.classes)
         for old in self.run.checkpoints()[: -self.settings.runtime.keep]:
             old.unlink()
-
-
-@contextmanager
-def _stop_requests() -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM, so that the update in hand can finish. A second one stops it."""
-    stops: list[int] = []
-
-    def note(number: int, frame: object) -> None:
-        if stops:
-            raise Interrupted("Stopped. Continue from the last checkpoint with --resume.", number)
-        stops.append(number)
-
-    main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if main else ()
-    previous = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield stops
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -1,7 +1,6 @@
 """The two players of a run, their optimisers and whose turn it is."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,22 +8,25 @@ import numpy as np
 import torch
 from torch import nn
 
+from gamblerlab.detector.d2 import Detectron2RetinaNet
+from gamblerlab.detector.interface import Detector
 from gamblerlab.detector.retinanet import RetinaNet
 from gamblerlab.gambler import Gambler
-from gamblerlab.runs.settings import GamblerSettings, ScheduleSettings, Settings
+from gamblerlab.runs.settings import DetectorSettings, GamblerSettings, ScheduleSettings, Settings
 from gamblerlab.training.hardware import Hardware
+from gamblerlab.training.weightings import MakeWeighting
 
 Phase = Literal["detector", "gambler"]
 PHASES: tuple[Phase, Phase] = ("detector", "gambler")
-MakeWeighting = Callable[[int, int], nn.Module]  # from the counts of classes and anchors per cell
 
 
 @dataclass
 class Players:
     """All that changes during training. `updates` counts each player's own."""
 
-    detector: RetinaNet
+    detector: Detector
     weighting: nn.Module | None
+    learners: dict[Phase, nn.Module]  # what each player runs in its own updates
     optimizers: dict[Phase, torch.optim.Optimizer]
     updates: dict[Phase, int]
 
@@ -34,14 +36,20 @@ class Players:
         return "gambler" if owed and "gambler" in self.optimizers else "detector"
 
 
-def seed_torch(seed: int, phase: Phase, update: int) -> None:
+def seed_torch(seed: int, phase: Phase, update: int, rank: int = 0) -> None:
     """Give each update of each player a generator state of its own.
 
     Whatever one player draws (its start, dropout), the other's draws stay as they were, and a
     resumed run needs no saved generator.
     """
-    state = np.random.SeedSequence([seed, PHASES.index(phase), update]).generate_state(1)
+    state = np.random.SeedSequence([seed, PHASES.index(phase), update, rank]).generate_state(1)
     torch.manual_seed(int(state[0]))
+
+
+def make_detector(settings: DetectorSettings, classes: int) -> Detector:
+    if settings.detectron2:
+        return Detectron2RetinaNet(settings.detectron2, classes)
+    return RetinaNet(settings, classes)
 
 
 def make_gambler(settings: GamblerSettings, classes: int, anchors: int) -> Gambler:
@@ -63,10 +71,11 @@ def make_players(
     make_weighting: MakeWeighting | None = None,
 ) -> Players:
     seed_torch(settings.seed, "detector", 0)
-    detector = hardware.place(RetinaNet(settings.detector, classes))
+    detector = hardware.place(make_detector(settings.detector, classes))
     players = Players(
         detector,
         None,
+        {"detector": detector},
         {"detector": _detector_optimizer(detector, settings.schedule)},
         dict.fromkeys(PHASES, 0),
     )
@@ -77,17 +86,22 @@ def make_players(
             make_weighting(*shape) if make_weighting else make_gambler(settings.gambler, *shape)
         )
         if learning := [each for each in players.weighting.parameters() if each.requires_grad]:
+            players.learners["gambler"] = players.weighting
             players.optimizers["gambler"] = torch.optim.Adam(
                 [{"params": learning, "factor": 1.0}], fused=True
             )
     return players
 
 
-def _detector_optimizer(detector: RetinaNet, schedule: ScheduleSettings) -> torch.optim.Optimizer:
+def _detector_optimizer(detector: Detector, schedule: ScheduleSettings) -> torch.optim.Optimizer:
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for name, parameter in detector.named_parameters():
         if parameter.requires_grad:
-            factor = schedule.backbone_factor if name.startswith("backbone.") else 1.0
+            factor = (
+                schedule.backbone_factor
+                if name.startswith(("backbone.", "model.backbone.bottom_up."))
+                else 1.0
+            )
             # AdamW spares biases and norms by custom; the thesis's SGD decays all that learns.
             spared = schedule.optimizer == "adamw" and parameter.ndim == 1
             groups.setdefault((factor, 0 if spared else schedule.weight_decay), []).append(

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import torch
+from torch import Tensor
 
 from gamblerlab.analysis.betting import ImageBets
 from gamblerlab.data.categories import compare_categories
@@ -27,7 +28,7 @@ from gamblerlab.training.checkpoints import Checkpoint, Classes, open_checkpoint
 from gamblerlab.training.hardware import Hardware, choose_hardware
 from gamblerlab.training.loader import Examples, inference_draws, load_batches, training_draws
 from gamblerlab.training.players import Players, make_players
-from gamblerlab.training.updates import deal, detector_objective
+from gamblerlab.training.updates import Hand, deal, detector_objective, frozen_round
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,9 @@ def watch(probe: Probe, examples: Examples) -> Iterator[Watched]:
     """Play each whole image on its own, with the statistics that the networks have learned."""
     gambler, beta = _set_training(probe.players, False), probe.settings.gambler.beta
     for batch in load_batches(examples, inference_draws(examples.sizes, 1), probe.hardware):
-        game, anchors = deal(probe.players, batch, probe.settings, probe.hardware)
+        [hand] = deal(probe.players, batch, probe.settings, probe.hardware)
+        game = frozen_round(probe.players, hand, probe.settings, probe.hardware)
+        anchors = probe.players.detector.anchors(hand.images)
         with torch.no_grad(), probe.hardware.autocast():
             bets = gambler(game)
         rows = (game.losses, bets, foreground_bet(game.labels, beta), best_bet(game.losses, beta))
@@ -130,29 +133,28 @@ def gradient_norms(
 
     Batches are cropped and sized as in training, since the term's weight depends on that.
     """
-    settings = probe.settings
-    players = replace(
-        probe.players, detector=deepcopy(probe.players.detector)
-    )  # its statistics move
+    detector = deepcopy(probe.players.detector)  # these passes move its running statistics
+    players = replace(probe.players, detector=detector, learners={"detector": detector})
     _set_training(players, True)
-    parameters = [each for each in players.detector.parameters() if each.requires_grad]
+    parameters = [each for each in detector.parameters() if each.requires_grad]
+    settings, hardware = probe.settings, probe.hardware
+    flow, weight = settings.gambler.flow, settings.gambler.lambda_
+    by_loss = build(flatten(settings) | {"gambler.flow": "loss"})
 
-    def gradient(loss: torch.Tensor, keep: bool = False) -> torch.Tensor:
+    def gradient(loss: Tensor, keep: bool = False) -> Tensor:
         parts = torch.autograd.grad(loss, parameters, retain_graph=keep, materialize_grads=True)
         return torch.cat([part.flatten() for part in parts])
 
-    flow, weight = settings.gambler.flow, settings.gambler.lambda_
-    by_loss = msgspec.structs.replace(
-        settings, gambler=msgspec.structs.replace(settings.gambler, flow="loss")
-    )
-    draws = training_draws(examples.frames, settings.schedule.batch_size, seed, 0, 0)
-    for batch in load_batches(examples, islice(draws, batches), probe.hardware):
-        figures = detector_objective(players, batch, settings, probe.hardware)
-        both = gradient(weight * figures["winnings"], keep=True)
-        whole = gradient(figures["loss"])
+    def gradients(hand: Hand) -> Tensor:
+        figures = detector_objective(players, hand, settings, hardware)
+        both, whole = gradient(weight * figures["winnings"], keep=True), gradient(figures["loss"])
+        through_loss = both * (flow == "loss")
         if flow == "both":
-            figures = detector_objective(players, batch, by_loss, probe.hardware)
+            figures = detector_objective(players, hand, by_loss, hardware)
             through_loss = gradient(weight * figures["winnings"])
-        else:
-            through_loss = both * (flow == "loss")
-        yield [float(each.norm()) for each in (through_loss, both - through_loss, both, whole)]
+        return torch.stack([through_loss, both - through_loss, both, whole])
+
+    draws = training_draws(examples.frames, settings.schedule.batch_size, seed, 0, 0)
+    for batch in load_batches(examples, islice(draws, batches), hardware):
+        total = reduce(torch.add, map(gradients, deal(players, batch, settings, hardware)))
+        yield total.norm(dim=1).tolist()

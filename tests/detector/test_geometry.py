@@ -14,7 +14,7 @@ from gamblerlab.detector.anchors import (
     label_anchors,
 )
 from gamblerlab.detector.decoding import decode
-from gamblerlab.detector.retinanet import Predictions
+from gamblerlab.detector.interface import Predictions
 
 SHAPES = anchor_shapes(32, [1, 2 ** (1 / 3), 2 ** (2 / 3)], [1])
 

@@ -76,3 +76,15 @@ def test_a_frozen_player_passes_gradients_and_keeps_still():
     assert all(each.grad is None and each.requires_grad for each in gambler.parameters())
     torch.testing.assert_close(gambler.state_dict(), before, rtol=0, atol=0)
     torch.testing.assert_close(gambler.bets(images, logits), bets)
+
+
+def test_bfloat16_keeps_what_the_gambler_sees_of_many_classes():
+    images, logits = inputs(2, 128, 128, classes=1230)
+    logits = [(level / 3 - 5).bfloat16() for level in logits]
+    gambler, seen = Gambler(1230, 3, width=8, image_mode="none"), []
+    gambler.down[0][1].register_forward_hook(lambda module, given, out: seen.append(out.clone()))
+    gambler.bets(images, [level.float() for level in logits])
+    with torch.autocast("cpu"):
+        gambler.bets(images, logits)
+    exact, fast = (each[0, :, 1:-1, 1:-1].float() - each[1, :, 1:-1, 1:-1] for each in seen)
+    assert (exact - fast).norm() < 0.05 * exact.norm()

@@ -13,7 +13,7 @@ from gamblerlab.plots import bets as plots
 from gamblerlab.runs.resolve import build, flatten
 from gamblerlab.training import probing
 from gamblerlab.training.loader import training_draws
-from gamblerlab.training.updates import detector_objective
+from gamblerlab.training.updates import deal, detector_objective
 from support import TINY, coco, read, write, write_image
 
 
@@ -155,14 +155,15 @@ def test_the_gradient_share_is_what_lambda_adds(scenes, tmp_path, flow):
     checkpoint = probing.open_gambler(tmp_path / "run")
     probe, dataset = probing.load_probe(checkpoint, "cpu"), probing.subjects(checkpoint, None, None)
     examples = probing.examples_for(probe, dataset, find_images(dataset))
-    batch = examples[next(training_draws(examples.frames, 2, 0, 0, 0))]
+    batch = examples[next(training_draws(examples.frames, 2, 0, 0, 0)), probe.hardware.team]
+    [hand] = deal(probe.players, batch, probe.settings, probe.hardware)
 
     def gradient(**changes):
         settings = build(
             flatten(probe.settings) | {f"gambler.{key}": value for key, value in changes.items()}
         )
         probe.players.detector.zero_grad()
-        detector_objective(probe.players, batch, settings, probe.hardware)["loss"].backward()
+        detector_objective(probe.players, hand, settings, probe.hardware)["loss"].backward()
         return torch.cat(
             [
                 each.grad.flatten()

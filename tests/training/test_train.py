@@ -233,3 +233,9 @@ def test_the_thesis_presets_take_real_updates(real, tmp_path, preset, data, figu
     moved = {name for name in first if not torch.equal(first[name], last[name])}
     assert {"backbone.body.layer2.0.conv1.weight", "classify.8.bias", "regress.8.weight"} <= moved
     assert not any(".bn" in name or "layer1" in name for name in moved)
+
+
+def test_without_detectron2_the_message_says_how_to_get_it(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr("gamblerlab.detector.d2.find_spec", lambda name: None)
+    with pytest.raises(InputError, match="conda-forge"):
+        train(scenes, tmp_path / "run", detectron2_config=tmp_path / "a.yaml")

@@ -6,13 +6,13 @@ from torch.nn import functional
 
 from gamblerlab import load_dataset
 from gamblerlab.data.locate import find_images
-from gamblerlab.detector import losses
 from gamblerlab.detector.anchors import label_anchors
+from gamblerlab.gambler import stakes
 from gamblerlab.runs.resolve import resolve
 from gamblerlab.training.hardware import choose_hardware
 from gamblerlab.training.loader import Examples, load_batches, training_draws
 from gamblerlab.training.players import learning_rate, make_players
-from gamblerlab.training.updates import detector_objective, gambler_objective, update
+from gamblerlab.training.updates import deal, detector_objective, gambler_objective, update
 from support import TINY
 
 THESIS = TINY | {"preset": "thesis-coco", "input.image_size": 160, "input.short_side": 0}
@@ -78,7 +78,7 @@ def transcription(players, batch, game):
     ids=str,
 )
 def test_losses_and_gradients_equal_the_equations(scenes, game, monkeypatch):
-    monkeypatch.setattr(losses, "_CPU_CHUNK", 1000)
+    monkeypatch.setattr(stakes, "_CPU_CHUNK", 1000)
     settings, hardware, players, batches = table(
         scenes, THESIS | game | {"runtime.precision": "float32"}
     )
@@ -97,7 +97,9 @@ def test_losses_and_gradients_equal_the_equations(scenes, game, monkeypatch):
         (detector_objective, total, players.detector),
         (gambler_objective, -won, players.weighting),
     ):
-        ours = objective(players, batch, settings, hardware)["loss"]
+        ours = objective(players, *deal(players, batch, settings, hardware), settings, hardware)[
+            "loss"
+        ]
         assert ours.item() == pytest.approx(expected.item(), rel=1e-6)
         torch.testing.assert_close(
             gradients(ours, network), gradients(expected, network), rtol=1e-5, atol=1e-7
@@ -108,7 +110,9 @@ def test_losses_are_float32_under_bfloat16(scenes):
     settings, hardware, players, batches = table(scenes, TINY | {"runtime.precision": "bfloat16"})
     seen = []
     players.detector.classify.register_forward_hook(lambda module, given, out: seen.append(out))
-    figures = detector_objective(players, next(batches), settings, hardware)
+    figures = detector_objective(
+        players, *deal(players, next(batches), settings, hardware), settings, hardware
+    )
     assert seen[0].dtype == torch.bfloat16
     assert seen[0].is_contiguous(memory_format=torch.channels_last)
     assert {each.dtype for each in figures.values()} == {torch.float32}
@@ -117,9 +121,15 @@ def test_losses_are_float32_under_bfloat16(scenes):
 def test_bfloat16_gradients_follow_float32_on_the_narrowest_image(scenes):
     gradients = []
     for precision in ("float32", "bfloat16"):
-        chosen = TINY | {"runtime.precision": precision, "input.image_size": 32}
+        chosen = TINY | {
+            "runtime.precision": precision,
+            "input.image_size": 32,
+            "gambler.flow": "loss",
+        }
         settings, hardware, players, batches = table(scenes, chosen)
-        detector_objective(players, next(batches), settings, hardware)["loss"].backward()
+        detector_objective(
+            players, *deal(players, next(batches), settings, hardware), settings, hardware
+        )["loss"].backward()
         gradients.append(players.detector.pyramid.extra_blocks.p7.weight.grad)
     assert (gradients[0] - gradients[1]).norm() < 0.3 * gradients[0].norm()
 

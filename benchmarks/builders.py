@@ -59,7 +59,8 @@ def main():
             report(
                 command, measure(ours(*command.split(), source, "--out", out, "--overwrite")), peer
             )
-        report("inspect", measure(ours("inspect", source)))
+        report("inspect", measure(ours("inspect", source), repeats=1))
+        report("difficulty", measure(ours("difficulty", source), repeats=1))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from gamblerlab.errors import InputError as InputError
     from gamblerlab.evaluation.evaluate import evaluate as evaluate
     from gamblerlab.studies.demo import demo as demo
+    from gamblerlab.studies.report import report as report
+    from gamblerlab.studies.study import study as study
     from gamblerlab.training.bet_maps import viz_bets as viz_bets
     from gamblerlab.training.diagnose import diagnose as diagnose
     from gamblerlab.training.predict import predict as predict
@@ -44,6 +46,8 @@ _HOMES = {
     "make_subset": "data.builders.subset",
     "predict": "training.predict",
     "register_dataset": "detector.catalog",
+    "report": "studies.report",
+    "study": "studies.study",
     "train": "training.train",
     "viz_bets": "training.bet_maps",
     "viz_detections": "analysis.disagreement",

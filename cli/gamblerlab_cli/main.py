@@ -8,7 +8,7 @@ import typer
 
 import gamblerlab
 from gamblerlab.errors import DivergenceError, InputError, TeamError
-from gamblerlab_cli import comparing, datasets, hardness, looking, scoring, training
+from gamblerlab_cli import comparing, datasets, hardness, looking, scoring, studying, training
 from gamblerlab_cli.output import StderrHandler, complain
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    training.demo,
+    studying.demo,
     training.train,
     training.predict,
     scoring.evaluate,
@@ -30,6 +30,8 @@ for command in (
     looking.diagnose,
     hardness.difficulty,
     hardness.guesses,
+    studying.study,
+    studying.report,
     datasets.inspect,
     datasets.make_noisy_dataset,
     datasets.make_subset,

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -35,3 +35,38 @@ Protocol = Annotated[
 MaxDetections = Annotated[
     int | None, Option(min=1, metavar="N", help="Cap on detections. [default: 100; LVIS 300]")
 ]
+
+Val = Annotated[Path | None, Option(metavar="DATA", help="Validation data. [default: DATA's own]")]
+ValSplit = Annotated[str | None, Option(metavar="NAME", help="The part to validate on.")]
+Preset = Annotated[
+    str | None, Option(metavar="NAME", help="small (the default), thesis-coco or thesis-lvis.")
+]
+Steps = Annotated[int | None, Option(min=1, metavar="N", help="Detector updates.")]
+BatchSize = Annotated[
+    int | None, Option(min=1, metavar="N", help="Images per update. Rates and schedule scale.")
+]
+ImageSize = Annotated[int | None, Option(metavar="N", help="The longer side.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")
+]
+
+
+def chosen_settings(
+    preset: str | None,
+    steps: int | None,
+    batch_size: int | None,
+    image_size: int | None,
+    assignments: list[str] | None,
+    others: dict[str, Any] | None = None,
+) -> dict[str, Any]:
+    """The settings that these options stand for, by dotted name."""
+    from gamblerlab.runs.resolve import parse_assignments
+
+    shorthands = (others or {}) | {
+        "preset": preset,
+        "schedule.steps": steps,
+        "schedule.batch_size": batch_size,
+        "input.image_size": image_size,
+    }
+    given = {key: value for key, value in shorthands.items() if value is not None}
+    return given | parse_assignments(assignments or [])

@@ -3,8 +3,13 @@
 import logging
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
+
+import typer
+
+from gamblerlab.errors import Interrupted
 
 Cell = str | int | float | None
 
@@ -20,6 +25,16 @@ def say(text: str = "") -> None:
 
 def complain(text: str) -> None:
     print(_harmless(text), file=sys.stderr)
+
+
+@contextmanager
+def explaining_stops(advice: str = "") -> Iterator[None]:
+    """Turn a stop by signal into one line, and the exit code that shells expect."""
+    try:
+        yield
+    except Interrupted as stop:
+        complain(advice or str(stop))
+        raise typer.Exit(128 + stop.signal) from None
 
 
 class StderrHandler(logging.Handler):

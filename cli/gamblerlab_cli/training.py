@@ -1,80 +1,36 @@
 """Commands that run networks."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 import gamblerlab
-from gamblerlab.errors import Interrupted
 from gamblerlab_cli import options
-from gamblerlab_cli.output import complain, print_table, say
+from gamblerlab_cli.output import explaining_stops, say
 from gamblerlab_cli.scoring import print_evaluation
-
-
-@contextmanager
-def _explaining_stops() -> Iterator[None]:
-    try:
-        yield
-    except Interrupted as stop:
-        complain(str(stop))
-        raise typer.Exit(128 + stop.signal) from None
-
-
-def demo(
-    out: Annotated[Path, Option(metavar="DIR", help="Folder for the scenes and runs.")] = Path(
-        "demo"
-    ),
-    steps: Annotated[int, Option(min=1, metavar="N", help="Detector updates per arm.")] = 400,
-    seed: options.Seed = 0,
-) -> None:
-    """Train with and without the Gambler on generated scenes. Needs no download.
-
-    Example: gamblerlab demo --out demo
-    """
-    with _explaining_stops():
-        arms = gamblerlab.demo(out, seed=seed, steps=steps)
-    baseline, gambler = arms["baseline"], arms["gambler"]
-    pairs = zip(baseline.class_rows, gambler.class_rows, strict=True)
-    rows = [(one["name"], one["instances"], one["AP"], other["AP"]) for one, other in pairs]
-    rows.append(("all", sum(row[1] for row in rows), baseline.summary["AP"], gambler.summary["AP"]))
-    print_table(("class", "instances", "baseline AP", "Gambler AP"), rows)
-    say(f"One run of each, so a small difference means little. Both are in {out}.")
 
 
 def train(
     data: options.Data,
     out: Annotated[Path, Option(metavar="RUN", help="The run folder to create.")],
     split: options.Split = None,
-    val: Annotated[
-        Path | None, Option(metavar="DATA", help="Validation data. [default: DATA's own]")
-    ] = None,
-    val_split: Annotated[
-        str | None, Option(metavar="NAME", help="The part to validate on.")
-    ] = None,
+    val: options.Val = None,
+    val_split: options.ValSplit = None,
     images: options.Images = None,
-    preset: Annotated[
-        str | None, Option(metavar="NAME", help="small (the default), thesis-coco or thesis-lvis.")
-    ] = None,
+    preset: options.Preset = None,
     gambler: Annotated[
         bool | None, Option("--gambler/--no-gambler", help="Without it, train the baseline.")
     ] = None,
-    steps: Annotated[int | None, Option(min=1, metavar="N", help="Detector updates.")] = None,
-    batch_size: Annotated[
-        int | None, Option(min=1, metavar="N", help="Images per update. Rates and schedule scale.")
-    ] = None,
-    image_size: Annotated[int | None, Option(metavar="N", help="The longer side.")] = None,
+    steps: options.Steps = None,
+    batch_size: options.BatchSize = None,
+    image_size: options.ImageSize = None,
     save_every: Annotated[
         int | None, Option(min=1, metavar="N", help="Detector updates between checkpoints.")
     ] = None,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="[default: 0]")] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings.")] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")
-    ] = None,
+    assignments: options.Assignments = None,
     init: Annotated[
         Path | None, Option(metavar="RUN", help="Start from this run's or checkpoint's weights.")
     ] = None,
@@ -104,21 +60,11 @@ def train(
 
     Example: gamblerlab train my-dataset --out runs/first --set gambler.lambda=2
     """
-    from gamblerlab.runs.resolve import parse_assignments
     from gamblerlab.training.team import Team
 
-    shorthands = {
-        "preset": preset,
-        "seed": seed,
-        "gambler.enabled": gambler,
-        "schedule.steps": steps,
-        "schedule.batch_size": batch_size,
-        "input.image_size": image_size,
-        "runtime.save_every": save_every,
-    }
-    settings = {key: value for key, value in shorthands.items() if value is not None}
-    settings |= parse_assignments(assignments or [])
-    with _explaining_stops():
+    own = {"seed": seed, "gambler.enabled": gambler, "runtime.save_every": save_every}
+    settings = options.chosen_settings(preset, steps, batch_size, image_size, assignments, own)
+    with explaining_stops():
         evaluation = gamblerlab.train(
             data,
             out,

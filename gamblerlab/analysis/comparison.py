@@ -133,10 +133,10 @@ def compare(
         resamples=resamples,
         seed=seed,
     )
-    return compare_arms(arms, _rare_group(train, sides[0], arms.truth) | dict(groups or {}))
+    return compare_arms(arms, rare_group(train, sides[0], arms.truth) | dict(groups or {}))
 
 
-def _rare_group(
+def rare_group(
     train: PathLike | None, results: list[Path], truth: Dataset
 ) -> dict[str, Sequence[str | int]]:
     if train is None:

@@ -1,6 +1,8 @@
 """A comparison as tables to read, or to paste into a paper."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -8,6 +10,7 @@ from gamblerlab.analysis.comparison import Comparison
 
 Rows = list[list[str]]  # the header first
 
+_FIGURES = ("baseline", "method", "difference", "95% interval")
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -20,36 +23,47 @@ _LATEX = {
 } | {character: f"\\{character}" for character in "&%$#_{}"}
 
 
+def _judgement(row: Mapping[Any, Any], evidence: str) -> list[str]:
+    judged = not pd.isna(row["low"])
+    level = "<0.001" if row[evidence] < 0.001 else f"{row[evidence]:.3f}"
+    return [
+        f"{row['baseline']:.2f}",
+        f"{row['method']:.2f}",
+        f"{row['difference']:+.2f}",
+        f"{row['low']:+.2f} to {row['high']:+.2f}" if judged else "-",
+        level if judged else "-",
+        row["verdict"],
+    ]
+
+
 def _rows(table: pd.DataFrame, title: str) -> Rows:
     evidence = "q" if "q" in table else "p"
-    rows = [
-        [
-            title,
-            "instances",
-            "baseline",
-            "method",
-            "difference",
-            "95% interval",
-            evidence,
-            "verdict",
-        ]
+    return [[title, "instances", *_FIGURES, evidence, "verdict"]] + [
+        [" ".join(row["name"].split()), f"{row['instances']:,}", *_judgement(row, evidence)]
+        for row in table[table["instances"] > 0].to_dict("records")
     ]
-    for row in table[table["instances"] > 0].to_dict("records"):
-        judged = not pd.isna(row["low"])
-        level = "<0.001" if row[evidence] < 0.001 else f"{row[evidence]:.3f}"
-        rows.append(
-            [
-                " ".join(row["name"].split()),
-                f"{row['instances']:,}",
-                f"{row['baseline']:.2f}",
-                f"{row['method']:.2f}",
-                f"{row['difference']:+.2f}",
-                f"{row['low']:+.2f} to {row['high']:+.2f}" if judged else "-",
-                level if judged else "-",
-                row["verdict"],
-            ]
-        )
-    return rows
+
+
+def study_rows(table: pd.DataFrame) -> Rows:
+    """A row for each arm and value of a study, with any published APs beside ours."""
+    published = [name for name in ("published_baseline", "published") if name in table]
+    header = [
+        "arm",
+        "seeds",
+        *(name.replace("_", " ") for name in published),
+        *_FIGURES,
+        "q",
+        "verdict",
+    ]
+    return [header] + [
+        [
+            row["label"],
+            f"{row['baseline_seeds']} + {row['seeds']}",
+            *("-" if pd.isna(row[name]) else f"{row[name]:.3f}" for name in published),
+            *_judgement(row, "q"),
+        ]
+        for row in table.to_dict("records")
+    ]
 
 
 def display_tables(comparison: Comparison) -> tuple[Rows, Rows]:

@@ -91,8 +91,9 @@ def _between_runs(sides: Sequence[Floats]) -> tuple[Floats, Floats]:
         weight = 1 / runs + len(sides) - len(repeated)
         own = weight * side[:, :, 0].var(axis=0, ddof=1)
         seen = _variance((side - side.mean(axis=0))[:, :, 1:]).sum(axis=0) / (runs - 1)
-        # Two runs often agree by chance, so less is taken from their spread.
-        extra += own - weight * seen * (1 if runs > 2 else 0.5)
+        # Few runs often agree by chance, so a little less than the overlap is taken from their
+        # spread: half of it with two runs, and seven eighths with three.
+        extra += own - weight * seen * (1 - 0.5 / (runs - 1) ** 2)
         spread += own
         doubt += own**2 / (runs - 1)
     return extra, np.divide(spread**2, doubt, out=np.full(figures, np.inf), where=doubt > 0)

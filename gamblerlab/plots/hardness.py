@@ -14,17 +14,8 @@ from gamblerlab.analysis.properties import LABELS
 from gamblerlab.plots import style
 
 
-def _colours(names: Iterable[str]) -> dict[str, str]:
-    ordinary = [name for name in dict.fromkeys(names) if name != UPPER_BOUND]
-    colours = {name: style.PALETTE[at % len(style.PALETTE)] for at, name in enumerate(ordinary)}
-    return colours | {UPPER_BOUND: "black"}
-
-
-def _legend(owner: Axes | Figure, handles: dict[str, Any], **options: Any) -> None:
-    legend = owner.legend(handles.values(), ["?"] * len(handles), frameon=False, **options)
-    for text, name in zip(legend.get_texts(), handles, strict=True):
-        shown, properties = style.literal(name)
-        text.set(text=shown, **properties)
+def _colours(names: Iterable[str]) -> dict[str, Any]:
+    return style.colours(name for name in names if name != UPPER_BOUND) | {UPPER_BOUND: "black"}
 
 
 def distributions(classes: pd.DataFrame) -> Figure:
@@ -55,7 +46,7 @@ def distributions(classes: pd.DataFrame) -> Figure:
             means[str(name)] = ax.axvline(mean, color=colours[str(name)], linestyle="--")
         ax.set(xlabel=LABELS[measure], ylabel="Classes (%)")
     handles = {f"{name} (mean)": line for name, line in means.items()}
-    _legend(figure, handles, loc="outside upper center", ncols=3)
+    style.legend(figure, handles, loc="outside upper center", ncols=3)
     return figure
 
 
@@ -75,7 +66,7 @@ def guess_curves(curves: pd.DataFrame) -> Figure:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         ax.grid(axis="y", color="#E5E5E5")
     figure.axes[0].set_ylabel("Accuracy (%)")
-    _legend(figure, lines, loc="outside upper center", ncols=3)
+    style.legend(figure, lines, loc="outside upper center", ncols=3)
     return figure
 
 
@@ -93,5 +84,5 @@ def cumulative_accuracy(
         label = f"Crossing at {last['cpl']:.2g}%"
         lines[label] = ax.axvline(last["cpl"], color="black", linestyle=":", linewidth=1)
     ax.set(xlabel=LABELS["cpl"], ylabel="Mean accuracy of classes up to here (%)")
-    _legend(ax, lines, loc="lower right")
+    style.legend(ax, lines, loc="lower right")
     return ax

@@ -1,10 +1,12 @@
 """What all figures share: colours, axes, and text that stays text."""
 
+from collections.abc import Iterable
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from matplotlib import font_manager
+from matplotlib import colormaps, font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -73,6 +75,20 @@ def _font_with(character: str) -> str | None:
         if usable and font_manager.get_font(font.fname).get_char_index(ord(character)):
             return font.name
     return None
+
+
+def colours(names: Iterable[str]) -> dict[str, Any]:
+    distinct = list(dict.fromkeys(names))
+    palette = PALETTE if len(distinct) <= len(PALETTE) else list(map(colormaps["tab20"], range(20)))
+    return dict(zip(distinct, cycle(palette)))
+
+
+def legend(owner: Axes | Figure, handles: dict[str, Any], **options: Any) -> None:
+    """A legend whose labels are users' names."""
+    drawn = owner.legend(handles.values(), ["?"] * len(handles), frameon=False, **options)
+    for text, name in zip(drawn.get_texts(), handles, strict=True):
+        shown, properties = literal(name)
+        text.set(text=shown, **properties)
 
 
 def save_figure(drawn: Figure | Axes, path: Path) -> None:

@@ -10,7 +10,7 @@ import msgspec
 import tomli_w
 
 from gamblerlab.errors import InputError
-from gamblerlab.files import read_json, write_bytes, write_json
+from gamblerlab.files import T, read_json, write_bytes, write_json
 from gamblerlab.runs.resolve import build, read_toml
 from gamblerlab.runs.settings import Settings
 from gamblerlab.runs.sources import Sources
@@ -44,6 +44,11 @@ def check_version(path: Path, version: int) -> None:
         )
 
 
+def read_versioned(path: Path, shape: type[T], expected: str) -> T:
+    check_version(path, read_json(path, _Versioned, expected).format_version)
+    return read_json(path, shape, expected)
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -66,10 +71,7 @@ class RunFolder:
 
     @cached_property
     def record(self) -> Record:
-        expected = "a gamblerlab run record"
-        version = read_json(self.record_file, _Versioned, expected).format_version
-        check_version(self.record_file, version)
-        return read_json(self.record_file, Record, expected)
+        return read_versioned(self.record_file, Record, "a gamblerlab run record")
 
     def start(self, settings: Settings, record: Record) -> None:
         write_json(self.record_file, record, indent=2)
@@ -78,11 +80,17 @@ class RunFolder:
     def checkpoint(self, step: int) -> Path:
         return self.path / "checkpoints" / f"step-{step:06}.safetensors"
 
+    def _saved(self) -> dict[int, Path]:
+        files = self.checkpoint(0).parent.glob("step-*.safetensors")
+        return {int(found[0]): file for file in files if (found := re.search(r"\d+", file.name))}
+
     def checkpoints(self) -> list[Path]:
         """Oldest first."""
-        files = self.checkpoint(0).parent.glob("step-*.safetensors")
-        steps = {int(found[0]): file for file in files if (found := re.search(r"\d+", file.name))}
-        return [steps[step] for step in sorted(steps)]
+        return [file for _, file in sorted(self._saved().items())]
+
+    @property
+    def saved_step(self) -> int:
+        return max(self._saved(), default=0)
 
 
 def find_checkpoint(run: Path) -> Path:

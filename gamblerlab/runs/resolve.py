@@ -91,7 +91,7 @@ def choose(chosen: Flat) -> tuple[Settings, Settings]:
     return preset, build(flatten(preset) | chosen)
 
 
-def resolve(chosen: Flat, dataset: Dataset | None = None) -> Settings:
+def resolve(chosen: Flat, dataset: Dataset | None = None, *, announce: bool = True) -> Settings:
     """The preset with the `chosen` values, and the rest scaled to suit them and the dataset."""
     preset, wanted = choose(chosen)
     base = flatten(preset)
@@ -101,7 +101,7 @@ def resolve(chosen: Flat, dataset: Dataset | None = None) -> Settings:
     scaled = {
         key: value for key, value in scaled.items() if key not in chosen and value != base[key]
     }
-    if scaled:
+    if scaled and announce:
         changes = ", ".join(f"{key} {base[key]} to {value}" for key, value in scaled.items())
         log.info("Scaled to suit the data and the chosen settings: %s.", changes)
     return build(base | scaled | chosen)

@@ -1,48 +1,39 @@
-"""`demo`: the baseline against the Gambler on generated scenes, with no download."""
+"""`demo`: a small study on generated scenes, with no download."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
 
 from gamblerlab.data.scenes import write_scenes
-from gamblerlab.errors import InputError
-from gamblerlab.evaluation.scores import Evaluation
-from gamblerlab.files import PathLike, write_bytes
-from gamblerlab.training.train import train
+from gamblerlab.files import PathLike
+from gamblerlab.studies.design import Design
+from gamblerlab.studies.study import Study, claim, study
 
-log = logging.getLogger(__name__)
+DESIGN = Design(
+    title="The Gambler against the baseline, on generated scenes",
+    arms={"baseline": {"gambler.enabled": False}, "gambler": {}},
+    seeds=[0, 1],
+    settings={
+        "input.image_size": 96,
+        "input.crop": 0,
+        "detector.backbone": "mobilenetv4_conv_small_050",
+        "detector.weights": "none",
+        "detector.width": 48,
+        "detector.anchor_size": 16,
+        "schedule.rate": 0.003,
+        "validation.every": 100,
+    },
+)
 
-SETTINGS = {
-    "input.image_size": 128,
-    "input.crop": 0,
-    "detector.weights": "none",
-    "schedule.batch_size": 8,
-    "validation.every": 0,
-}
 
-
-def demo(out: PathLike = "demo", *, seed: int = 0, steps: int = 400) -> dict[str, Evaluation]:
-    """Generate scenes in `out`, train both arms on them, and return each arm's scores.
+def demo(out: PathLike = "demo", *, steps: int = 400) -> Study:
+    """Generate scenes in `out`, train both arms on them, and write `report.html` there.
 
     Called again on the same folder, it continues where it stopped.
     """
     out = Path(out)
-    _claim(out, f"gamblerlab demo --seed {seed} --steps {steps}\n")
-    scenes = out / "scenes"
+    claim(out, DESIGN)
+    scenes = out / ".scenes"
     if not (scenes / "annotations" / "instances_val.json").exists():
-        write_scenes(scenes, np.random.default_rng(seed), train=600, val=200)
-    scores = {}
-    for arm in ("baseline", "gambler"):
-        log.info("Training the %s arm.", arm)
-        own = {"seed": seed, "schedule.steps": steps, "gambler.enabled": arm == "gambler"}
-        scores[arm] = train(scenes, out / arm, settings=SETTINGS | own, resume=True)
-    return scores
-
-
-def _claim(out: Path, command: str) -> None:
-    marker = out / "command.txt"
-    ours = marker.is_file() and marker.read_bytes() == command.encode()
-    if not ours and (out.is_file() or any(out.glob("[!.]*"))):
-        raise InputError(f"{out} exists and is not this demo's folder. Choose another --out.")
-    write_bytes(marker, command.encode())
+        write_scenes(scenes, np.random.default_rng(0), train=600, val=200)
+    return study(DESIGN, scenes, out, settings={"schedule.steps": steps}, jobs=1)

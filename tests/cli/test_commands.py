@@ -72,10 +72,9 @@ def test_the_demo_trains_both_arms_offline(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "no-cache"))
     done = run_command("demo", "--out", tmp_path / "demo", "--steps", 2)
-    assert "Gambler AP" in done.stdout, done.stderr
-    for arm, lines in (("baseline", 2), ("gambler", 22)):
-        assert (tmp_path / "demo" / arm / "metrics.jsonl").read_text().count("\n") == lines
-    assert "not this demo's folder" in run_command("demo", "--out", tmp_path / "demo").stderr
+    assert "2 + 2" in done.stdout, done.stderr
+    assert "What the Gambler learned" in (tmp_path / "demo/report.html").read_text()
+    assert "is not a study" in run_command("demo", "--out", tmp_path).stderr
 
 
 def test_the_dataset_commands(scenes, tmp_path):

@@ -1,0 +1,143 @@
+"""Commands that run and report whole experiments."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+import gamblerlab
+from gamblerlab_cli import options
+from gamblerlab_cli.output import complain, explaining_stops, print_table, say
+
+if TYPE_CHECKING:
+    from gamblerlab.studies.findings import Findings
+
+AGAIN = "Stopped. Run the same command again to continue."
+Runs = Annotated[list[Path] | None, Option(metavar="RUN", help="A run. Repeat it for each seed.")]
+
+
+class Executors(StrEnum):
+    HERE = "here"
+    SLURM = "slurm"
+    LOCAL = "local"
+
+
+def _print_findings(findings: "Findings", folder: Path) -> None:
+    from gamblerlab.analysis.publishing import study_rows
+
+    if findings.contrasts:
+        header, *rows = study_rows(findings.table)
+        print_table(header, rows)
+    for failure in findings.failures:
+        complain(f"Missing: {failure}")
+    say(findings.verdict)
+    say(f"The report is {folder / 'report.html'}.")
+    if not findings.contrasts:
+        raise typer.Exit(1)
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Folder for the runs and the report.")] = Path(
+        "demo"
+    ),
+    steps: Annotated[int, Option(min=1, metavar="N", help="Detector updates per run.")] = 400,
+) -> None:
+    """Run a small study on generated scenes, and write its report. Needs no download.
+
+    Example: gamblerlab demo --out demo
+    """
+    with explaining_stops(AGAIN):
+        findings = gamblerlab.demo(out, steps=steps).findings
+    assert findings is not None
+    _print_findings(findings, out)
+
+
+def study(
+    design: Annotated[
+        str,
+        Argument(
+            metavar="NAME_OR_FILE",
+            help="A TOML file, or benchmark, smoothing, lambda, image-mode, "
+            "noise, subsets or long-tail.",
+        ),
+    ],
+    data: Annotated[Path, Option("--data", metavar="DATA", help=options.DATA_HELP)],
+    out: Annotated[Path, Option(metavar="DIR", help="Folder for the runs and the report.")],
+    split: options.Split = None,
+    val: options.Val = None,
+    val_split: options.ValSplit = None,
+    images: options.Images = None,
+    preset: options.Preset = None,
+    steps: options.Steps = None,
+    batch_size: options.BatchSize = None,
+    image_size: options.ImageSize = None,
+    assignments: options.Assignments = None,
+    seeds: Annotated[
+        int | None, Option(metavar="N", help="Runs per arm. [default: the study's, 3]")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List the runs and estimate their time.")
+    ] = False,
+    executor: Annotated[
+        Executors, Option(help="Train here, on Slurm, or through submitit's local executor.")
+    ] = Executors.HERE,
+    jobs: Annotated[
+        int | None, Option(metavar="N", help="Runs at once, here. [default: one per GPU]")
+    ] = None,
+    submit: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="An option for submitit, such as slurm_partition=gpu."),
+    ] = None,
+) -> None:
+    """Build the datasets, train, compare and report: one of the thesis's experiments, or your own.
+
+    Example: gamblerlab study noise --data my-dataset --out studies/noise --dry-run
+    """
+    from gamblerlab.runs.resolve import parse_assignments
+
+    with explaining_stops(AGAIN):
+        result = gamblerlab.study(
+            design,
+            data,
+            out,
+            split=split,
+            val=val,
+            val_split=val_split,
+            images=images,
+            settings=options.chosen_settings(preset, steps, batch_size, image_size, assignments),
+            seeds=seeds,
+            dry_run=dry_run,
+            executor=executor.value,
+            jobs=jobs,
+            submit=parse_assignments(submit or []),
+        )
+    if result.findings:
+        _print_findings(result.findings, out)
+        return
+    runs = result.runs.dropna(axis=1, how="all")
+    print_table(list(runs.columns), runs.to_numpy().tolist(), left=len(runs.columns) - 1)
+    left = runs[runs["status"] != "finished"]["run"].nunique()
+    say(
+        f"{left} runs to train: about {runs['minutes'].sum():,.0f} minutes here, "
+        "one by one, plus validation."
+    )
+
+
+def report(
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="A study, a folder of runs, or where to write.")
+    ],
+    baseline: Runs = None,
+    method: Runs = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write one self-contained HTML page for a study or a pair of runs.
+
+    Example: gamblerlab report pair --baseline runs/plain --method runs/gambler
+    """
+    findings = gamblerlab.report(
+        folder, baseline=baseline or (), method=method or (), overwrite=overwrite
+    )
+    _print_findings(findings, folder)

@@ -1,0 +1,249 @@
+"""`report`: one self-contained page for a study, or for two sets of runs."""
+
+import logging
+import math
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import tomli_w
+
+from gamblerlab.analysis.photographs import short_names
+from gamblerlab.analysis.publishing import display_tables, study_rows
+from gamblerlab.errors import InputError
+from gamblerlab.files import PathLike, Paths, as_paths, claim_file, write_bytes
+from gamblerlab.plots import bets, differences, sweeps
+from gamblerlab.plots.page import Picture, Section, render
+from gamblerlab.runs.folder import RunFolder
+from gamblerlab.studies import ledger
+from gamblerlab.studies.curves import training_curves
+from gamblerlab.studies.findings import Contrast, Findings, contrast_all, label_of
+from gamblerlab.tables import write_csv
+from gamblerlab.training.bet_maps import viz_bets
+from gamblerlab.training.diagnose import diagnose
+
+log = logging.getLogger(__name__)
+
+DIAGNOSED_IMAGES, DIAGNOSED_BATCHES = 100, 4
+PUBLISHED_CLASSES = {"thesis-coco": (80, "person"), "thesis-lvis": (1230, "acorn")}
+
+
+def report(
+    folder: PathLike, *, baseline: Paths = (), method: Paths = (), overwrite: bool = False
+) -> Findings:
+    """Write `report.html`, `results.csv` and `figures` into `folder`.
+
+    The folder is a study, or holds the runs to compare; or `baseline` and `method` name them.
+    """
+    folder = Path(folder)
+    sides = as_paths(baseline), as_paths(method)
+    if (folder / ledger.NAME).is_file() and not any(sides):
+        record = ledger.read_ledger(folder)
+        findings, recipe = _of_study(folder, record), _recipe(record)
+    else:
+        for name in ("report.html", "results.csv"):
+            claim_file(folder / name, overwrite=overwrite)
+        if not overwrite and any((folder / "figures").glob("*")):
+            raise InputError(
+                f"{folder / 'figures'} exists. Choose another folder, or pass --overwrite."
+            )
+        findings, recipe = _of_runs(*(sides if any(sides) else _sides_in(folder))), []
+    log.info("Drawing the report.")
+    sections = [
+        _overview(findings),
+        *(_details(at, each, findings) for at, each in enumerate(findings.contrasts, 1)),
+    ]
+    sections.append(Section("To run it again", blocks=[*recipe, *_settings(findings)], folded=True))
+    remarks = list(dict.fromkeys(each.comparison.scope for each in findings.contrasts))
+    page = render(
+        findings.title, findings.verdict, remarks, findings.failures, sections, folder / "figures"
+    )
+    write_csv(folder / "results.csv", findings.table)
+    write_bytes(folder / "report.html", page.encode())
+    return findings
+
+
+def _of_study(folder: Path, record: ledger.Ledger) -> Findings:
+    design = record.design
+    swept = design.sweep.over if design.sweep else None
+    groups: dict[Any, list[Path]] = {
+        (arm, value): [] for value in design.values for arm in design.arms
+    }
+    failures = {}
+    for cell in record.cells:
+        run = folder / "runs" / cell.run
+        if RunFolder(run).evaluation.exists():
+            groups[cell.arm, cell.value].append(run)
+        else:
+            why = record.failures.get(cell.run, "It has not finished.")
+            failures[cell.run] = f"{label_of(cell.arm, swept, cell.value)}, seed {cell.seed}: {why}"
+    baseline = next(iter(design.arms))
+    contrasts = contrast_all(groups, baseline, swept, record.sources)
+
+    published = {}
+    preset = design.settings.get("preset", "")
+    if contrasts and preset in design.published:
+        names = contrasts[0].comparison.classes["name"]
+        count, sample = PUBLISHED_CLASSES.get(preset, (len(names), names[0]))
+        for arm, values in (
+            design.published[preset].items() if len(names) == count and sample in set(names) else ()
+        ):
+            for value, ap in zip(design.values, values, strict=True):
+                published[arm, value] = math.nan if ap is None else ap
+    return Findings(
+        design.title, swept, baseline, groups, contrasts, list(failures.values()), published
+    )
+
+
+def _sides_in(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Runs without a Gambler against runs with one; or else the first of two against the second."""
+    runs = [RunFolder(path.parent) for path in sorted(folder.glob("*/run.json"))]
+    sides = [
+        [run.path for run in runs if run.settings.gambler.enabled == own] for own in (False, True)
+    ]
+    kinds = {msgspec.structs.replace(run.settings, seed=0) for run in runs}
+    if all(sides) and len(kinds) == 2:
+        return sides[0], sides[1]
+    if len(runs) == 2:
+        return [runs[0].path], [runs[1].path]
+    raise InputError(
+        f"{folder} is neither a study nor a pair of runs. Name --baseline and --method."
+    )
+
+
+def _of_runs(baseline: list[Path], method: list[Path]) -> Findings:
+    for path in baseline + method:
+        if not RunFolder(path).started:
+            raise InputError(f"{path} is not a run folder. For results files, use `compare`.")
+    if not baseline or not method:
+        raise InputError("Give at least one --baseline and one --method.")
+    names = short_names([baseline[0], method[0]])
+    groups = {(names[0], None): baseline, (names[1], None): method}
+    contrasts = contrast_all(groups, names[0], None, None)  # type: ignore[arg-type]
+    return Findings(f"{names[1]} against {names[0]}", None, names[0], groups, contrasts, [], {})  # type: ignore[arg-type]
+
+
+def _overview(findings: Findings) -> Section:
+    if not findings.contrasts:
+        return Section("Results")
+    table, pictures = findings.table, []
+    if findings.swept:
+        draw = partial(sweeps.sweep, swept=findings.swept, baseline=findings.baseline)
+        pictures.append(
+            Picture(
+                "sweep",
+                "AP along the sweep, with 95% intervals.",
+                draw,
+                table[table["arm"] != findings.baseline],
+            )
+        )
+    # Runs that several values share, as the baseline's often are, get one curve.
+    cells: dict[tuple[Path, ...], list[Any]] = {}
+    for key, runs in findings.groups.items():
+        cells.setdefault(tuple(runs), []).append(key)
+    named = {
+        keys[0][0] if len(keys) > 1 else label_of(keys[0][0], findings.swept, keys[0][1]): list(
+            runs
+        )
+        for runs, keys in cells.items()
+        if runs
+    }
+    caption = (
+        "Training. Lines are means over seeds, and bands reach from the lowest to the highest."
+    )
+    pictures.append(Picture("training", caption, sweeps.training, training_curves(named)))
+    notes = ["Published values are the thesis's: one run each, on the full dataset."] * bool(
+        findings.published
+    )
+    return Section("Results", [study_rows(table)], notes, pictures)
+
+
+def _details(at: int, contrast: Contrast, findings: Findings) -> Section:
+    related = contrast.correlation
+    source = f"Class properties are from {related.source}."
+    by_frequency = partial(differences.sorted_classes, by="frequency", label="Instances")
+    scatter = partial(differences.scatter, correlations=related.correlations)
+    pictures = [
+        Picture(
+            f"{at}-classes",
+            f"Each class, with 95% intervals. {source}",
+            by_frequency,
+            related.classes,
+        ),
+        Picture(f"{at}-properties", f"What kind of class gains. {source}", scatter, related.points),
+    ]
+    sentences, shown = _betting(at, contrast.runs[0])
+    return Section(
+        f"{contrast.label} against {findings.baseline}"
+        if contrast.arm != findings.baseline
+        else contrast.label,
+        list(display_tables(contrast.comparison)),
+        [contrast.comparison.verdict, *contrast.comparison.remarks[1:]],
+        pictures,
+        folded=len(findings.contrasts) > 1,
+        parts=[Section("What the Gambler learned", [], sentences, shown)] * bool(sentences),
+    )
+
+
+def _betting(at: int, path: Path) -> tuple[list[str], list[Picture]]:
+    run = RunFolder(path)
+    if not run.settings.gambler.enabled or run.record.weighting:
+        return [], []
+    try:
+        diagnosis = diagnose(path, limit=DIAGNOSED_IMAGES, batches=DIAGNOSED_BATCHES)
+        val = run.record.sources.load_validation()
+        [own] = viz_bets(path, chosen=[val.image_ids[np.bincount(val.objects.image).argmax()]])
+    except InputError as error:
+        return [f"Its bets cannot be shown: {error}"], []
+    pictures = [
+        Picture(
+            f"{at}-{name}",
+            caption,
+            partial(draw, photo=own.photograph),
+            own.anchors.assign(run=f"seed {run.settings.seed}"),
+            narrow=True,
+        )
+        for name, caption, draw in (
+            ("heat", "Bets over the validation image with the most objects.", bets.heat_maps),
+            ("levels", "Its labels, loss and bets at each level.", bets.level_grids),
+        )
+    ]
+    return [
+        f"Seed {run.settings.seed}, on {diagnosis.images} validation images.",
+        *diagnosis.sentences,
+    ], pictures
+
+
+def _recipe(record: ledger.Ledger) -> list[tuple[str, str]]:
+    design = {
+        key: value
+        for key, value in msgspec.to_builtins(record.design).items()
+        if value and key != "published"
+    }
+    train, val = record.sources.train, record.sources.val
+    data = f"Training: {Path(train.data).name}, {train.split}.\n"
+    data += f"Validation: {Path(val.data).name}, {val.split}"
+    command = "gamblerlab study study.toml --data DATA --out DIR"
+    return [
+        (command, f"{data}{', a held-out fifth' * record.sources.held_out}."),
+        ("study.toml", tomli_w.dumps(design)),
+    ]
+
+
+def _settings(findings: Findings) -> list[tuple[str, str]]:
+    runs = {
+        arm: RunFolder(paths[0])
+        for (arm, _), paths in reversed(list(findings.groups.items()))
+        if paths
+    }
+    versions = {
+        f"{name} {number}": None
+        for run in runs.values()
+        for name, number in run.record.versions.items()
+    }
+    configs = [
+        (f"Settings of {run.path.name}", run.config.read_text()) for run in reversed(runs.values())
+    ]
+    return [("Versions", "\n".join(versions)), *configs]

@@ -1,10 +1,11 @@
 """Tables as named columns, and as CSV files."""
 
-import csv
-import io
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+import msgspec
 
 from gamblerlab.files import write_bytes
 
@@ -23,20 +24,24 @@ def as_frame(table: Table) -> "pd.DataFrame":
     return pd.DataFrame(table)
 
 
-def _cells(column: Any) -> list[Any]:
-    """Leave NaN blank, and mark as text what a spreadsheet would run as a formula."""
+def _text(value: Any) -> bytes:
+    """One cell. What a spreadsheet would run as a formula is marked as text."""
+    text = "" if value is None or value != value else str(value)
+    if isinstance(value, str) and text.startswith(_FORMULA_STARTS):
+        text = f"'{text}"
+    quoted = '"' + text.replace('"', '""') + '"'
+    return (quoted if re.search('[",\r\n]', text) else text).encode()
+
+
+def _cells(column: Any) -> list[bytes]:
+    """Numbers go through the JSON encoder, which spells them far faster than `csv` does."""
     values = column.tolist() if hasattr(column, "tolist") else column
-    odd = {
-        value: f"'{value}" if value == value else None
-        for value in set(values)
-        if value != value or (isinstance(value, str) and value.startswith(_FORMULA_STARTS))
-    }
-    return [odd.get(value, value) for value in values] if odd else values
+    if values and set(map(type, values)) <= {int, float}:
+        return msgspec.json.encode(values)[1:-1].replace(b"null", b"").split(b",")
+    spelt = {value: _text(value) for value in set(values)}
+    return [spelt[value] for value in values]
 
 
 def write_csv(path: Path, table: Table) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_cells(list(table)))
-    writer.writerows(zip(*(_cells(column) for _, column in table.items()), strict=True))
-    write_bytes(path, text.getvalue().encode())
+    rows = zip(*(_cells(column) for _, column in table.items()), strict=True)
+    write_bytes(path, b"\n".join([b",".join(map(_text, table)), *map(b",".join, rows), b""]))

@@ -1,5 +1,7 @@
 """The command's entry point. Commands import the library only when they run."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -56,6 +58,9 @@ def _options(
 
 
 def main() -> None:
+    # Imports and large files make millions of lasting objects, which are not worth rescanning.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("gamblerlab")
     log.handlers = [StderrHandler()]
     log.setLevel(logging.INFO)

@@ -1,7 +1,7 @@
 """COCO and LVIS annotation files, Roboflow's included."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, repeat
+from itertools import repeat
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -27,6 +27,7 @@ from gamblerlab.files import decode_json, map_json
 GROUPS = ("r", "c", "f")
 CategoryId = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 Side = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+_PACKED_BOX = np.dtype([("mark", "u1"), ("sides", [("mark", "u1"), ("value", ">f8")], 4)])
 
 
 class Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
@@ -87,8 +88,12 @@ def column(records: Sequence[Any], field: str, dtype: type) -> Any:
 
 def box_column(records: Sequence[Any]) -> Floats:
     """Every record's `bbox`, `(M, 4)`, as `xywh`."""
-    values = chain.from_iterable(map(msgspec.structs.astuple, map(attrgetter("bbox"), records)))
-    return np.fromiter(values, np.float64, 4 * len(records)).reshape(-1, 4)
+    # MessagePack lays boxes out at a fixed stride, so NumPy reads them with no loop in Python.
+    packed = msgspec.msgpack.encode([record.bbox for record in records])
+    boxes = np.frombuffer(
+        packed, _PACKED_BOX, offset=len(packed) - len(records) * _PACKED_BOX.itemsize
+    )
+    return boxes["sides"]["value"].astype(np.float64)
 
 
 def positions(records: Sequence[Any], field: str, index: Mapping[Any, int]) -> Ints:

@@ -8,6 +8,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from gamblerlab.detector.folding import fold_norms
 from gamblerlab.errors import InputError, unknown_name
 
 STRIDES = (8, 16, 32)
@@ -25,7 +26,8 @@ class Backbone(nn.Module):
     def __init__(self, name: str, weights: str, frozen_stride: int, frozen_norm: bool) -> None:
         super().__init__()
         self.body, sample = _create(name, weights)
-        self.frozen_norm = frozen_norm
+        if timm.models.is_model_in_modules(name, ["resnet"]):
+            fold_norms(self.body)
         info: Any = self.body.feature_info
         reductions, channels = info.reduction(), info.channels()
         # A network without those strides, such as a plain ViT, has its nearest one resampled.

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
 BACKGROUND = -1
 IGNORED = -2
@@ -32,14 +31,19 @@ def anchor_losses(
     return torch.cat([each.view(len(labels), -1) for each in losses], dim=1) * (labels != IGNORED)
 
 
+def _softplus(x: Tensor) -> Tensor:
+    """Exact to 1e-7. torch's own takes `log1p`, which on a CPU is ten times as slow as `log`."""
+    return x.clamp(min=0).sub_(x.abs().sigmoid_().log_())
+
+
 def _miss(x: Tensor, gamma: float) -> Tensor:
     """The loss of logit `x` for an absent class. That of a present class is `_miss(-x)`."""
-    return softplus(x).mul_(x.sigmoid().pow_(gamma))
+    return _softplus(x).mul_(x.sigmoid().pow_(gamma))
 
 
 def _miss_slope(x: Tensor, gamma: float) -> Tensor:
     p = x.sigmoid()
-    return softplus(x).mul_(gamma).lerp_(p.new_ones(()), p).mul_(p.pow_(gamma))
+    return _softplus(x).mul_(gamma).lerp_(p.new_ones(()), p).mul_(p.pow_(gamma))
 
 
 class _FocalLoss(torch.autograd.Function):

@@ -1,6 +1,8 @@
 """Where and in what precision the networks run."""
 
+import ctypes
 import os
+import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,6 +15,7 @@ from gamblerlab.runs.settings import RuntimeSettings
 from gamblerlab.training.team import Team
 
 Network = TypeVar("Network", bound=nn.Module)
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ def choose_hardware(settings: RuntimeSettings, team: Team | None = None) -> Hard
         device = torch.device("cuda", team.local_rank)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"This needs {device}, but torch finds {torch.cuda.device_count()} GPUs.")
+    if device.type == "cpu":
+        _reuse_freed_memory()
     bfloat16 = settings.precision == "bfloat16" or (
         settings.precision == "auto" and _native_bfloat16(device)
     )
@@ -53,6 +58,14 @@ def choose_hardware(settings: RuntimeSettings, team: Team | None = None) -> Hard
         min(8, max(1, (os.cpu_count() or 1) // team.local_size - 1)) if device.type == "cuda" else 0
     )
     return Hardware(device, bfloat16, workers if settings.workers < 0 else settings.workers, team)
+
+
+def _reuse_freed_memory() -> None:
+    """glibc returns large tensors' pages at once, and each update then faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def _native_bfloat16(device: torch.device) -> bool:

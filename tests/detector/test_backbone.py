@@ -65,3 +65,21 @@ def test_wrong_names_and_wrong_weights(tmp_path):
     torch.save(timm.create_model("test_convnext").state_dict(), tmp_path / "w.pth")
     with pytest.raises(InputError, match="Cannot load"):
         Backbone("test_resnet", str(tmp_path / "w.pth"), 0, False)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet26d", "seresnext26t_32x4d"])
+def test_folding_frozen_norms_changes_neither_features_nor_gradients(name):
+    plain = timm.create_model(name, features_only=True).double().eval()
+    for norm in plain.modules():
+        for tensor in norm.state_dict().values() if isinstance(norm, torch.nn.BatchNorm2d) else ():
+            tensor.copy_(0.2 + torch.rand(tensor.shape))
+    folded = Backbone(name, "none", 0, frozen_norm=True).double()
+    folded.body.load_state_dict(plain.state_dict())
+    images = torch.randn(1, 3, 64, 64, dtype=torch.float64)
+    outputs = [(folded(images), folded.body), (plain(images)[2:], plain)]
+    ours, theirs = (
+        [*features, *torch.autograd.grad(features[-1].sum(), body.layer2[0].conv1.weight)]
+        for features, body in outputs
+    )
+    torch.testing.assert_close(ours, theirs)
+    assert folded.body.layer2[0].bn1(images) is images

@@ -1,13 +1,17 @@
 import html
+import os
 import re
 import shutil
 import signal
+import sys
 import time
+from pathlib import Path
 
 import pandas as pd
 import pytest
+import submitit
 
-from gamblerlab import InputError, compare, report, study
+from gamblerlab import InputError, compare, report, study, train
 from gamblerlab.errors import Interrupted
 from gamblerlab.runs.folder import RunFolder
 from gamblerlab.studies import executors
@@ -147,11 +151,10 @@ def test_other_executors_finish_the_same_runs(scenes, tmp_path, no_pictures, whe
     ]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the job through /proc")
 def test_a_submitted_run_saves_and_is_requeued_when_its_time_is_up(
     scenes, tmp_path, no_pictures, monkeypatch
 ):
-    import submitit
-
     result = submitit.Job.result
 
     def warning_once(job):
@@ -159,7 +162,8 @@ def test_a_submitted_run_saves_and_is_requeued_when_its_time_is_up(
         while not any(path.stat().st_size for path in tmp_path.glob("out/runs/*/metrics.jsonl")):
             assert time.monotonic() < deadline
             time.sleep(0.01)
-        job._interrupt()
+        [task] = Path(f"/proc/{job.job_id}/task/{job.job_id}/children").read_text().split()
+        os.kill(int(task), signal.SIGUSR2)
         return result(job)
 
     monkeypatch.setattr(submitit.Job, "result", warning_once)
@@ -208,8 +212,6 @@ def test_mistakes_stop_it_before_anything_is_written(scenes, tmp_path, text, mes
 
 
 def test_the_page_for_a_pair_is_self_contained_and_keeps_names_as_text(scenes, tmp_path):
-    from gamblerlab import train
-
     names = ["<script>alert(1)</script>", "a$b$", "=1+1", "a/b", "猫", "&amp;"]
     data = shutil.copytree(scenes, tmp_path / "data")
     for path in (data / "annotations").iterdir():

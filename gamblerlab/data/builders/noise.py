@@ -8,6 +8,7 @@ import numpy as np
 
 from gamblerlab.data.builders.source import Source, beside, open_source
 from gamblerlab.data.builders.writer import Edit, write_dataset
+from gamblerlab.data.coco import box_column
 from gamblerlab.data.dataset import Dataset, Flags, Ints, xyxy_to_xywh
 from gamblerlab.errors import InputError, unknown_name
 from gamblerlab.files import PathLike
@@ -104,8 +105,8 @@ def _class_columns(dataset: Dataset, category: Ints, prefix: str) -> Columns:
 
 def _box_columns(source: Source, rows: Ints) -> Columns:
     records = source.document.annotations or []
-    boxes = [records[row].bbox for row in rows.tolist()]
-    return {side: [getattr(box, side) for box in boxes] for side in ("x", "y", "width", "height")}
+    boxes = box_column([records[row] for row in rows.tolist()])
+    return dict(zip(("x", "y", "width", "height"), boxes.T, strict=True))
 
 
 def _relabel(

@@ -52,7 +52,7 @@ def write_dataset(source: Source, edit: Edit, out: Path) -> None:
     for row, id_ in zip(relabelled.tolist(), ids, strict=True):
         annotations.setdefault(row, {})["category_id"] = id_
     for row, patch in edit.patches.items():
-        annotations.setdefault(row, {}).update(patch)
+        annotations[row] = annotations[row] | patch if row in annotations else patch
     image_patches, category_patches = _image_repairs(source), {}
     if dataset.federation:
         after = after[kept]

@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 import numpy as np
 import torch
@@ -29,6 +30,8 @@ CYCLE = ("detector", "gambler", "detector")
 
 
 def contend(who, folder, classes, batch_size, cycles):
+    if who != "gamblerlab":  # the peer borrows our loader, but has the allocator as it comes
+        mock.patch("gamblerlab.training.hardware._reuse_freed_memory").start()
     settings = resolve({"preset": "thesis-coco", "input.image_size": 640, "input.short_side": 640})
     hardware, dataset = choose_hardware(settings.runtime), load_dataset(folder)
     examples = Examples(find_images(dataset), settings.input, dataset)

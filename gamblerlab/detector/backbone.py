@@ -23,6 +23,7 @@ _ANY_SIZE: tuple[dict[str, bool], ...] = (
 class Backbone(nn.Module):
     """`weights` is "hub", "none" or a file. Layers up to `frozen_stride` do not learn."""
 
+    @torch.inference_mode(False)  # gradients are how it finds the layers to freeze
     def __init__(self, name: str, weights: str, frozen_stride: int, frozen_norm: bool) -> None:
         super().__init__()
         self.body, sample = _create(name, weights)
@@ -102,8 +103,7 @@ def _create(name: str, weights: str) -> tuple[nn.Module, list[Tensor]]:
             body = _load(name, weights, local, options).eval()
             if local:
                 _require_loaded(body, name, weights, start, options)
-            with torch.enable_grad():
-                return body, body(torch.zeros(1, 3, 96, 160))
+            return body, body(torch.zeros(1, 3, 96, 160))
         except (AssertionError, RuntimeError, TypeError) as error:
             failure = error
     raise InputError(f"The backbone {name} cannot give features for any image size.") from failure

@@ -13,7 +13,7 @@ def _count_axis(ax: Axes, counts: Ints | Floats) -> None:
     ax.set_ylabel("Instances")
     if len(counts) and counts.max() > 50 * counts.min():
         ax.set_yscale("log")
-        ax.set_ylim(10 ** np.floor(np.log10(0.9 * counts.min())), 1.3 * counts.max())
+        ax.set_ylim(max(0.6, 10 ** np.floor(np.log10(0.9 * counts.min()))), 1.3 * counts.max())
         ax.yaxis.set_minor_locator(NullLocator())
         ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
     else:

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+import torch
 from PIL import Image
 
 from gamblerlab import InputError, evaluate, predict
@@ -36,3 +37,9 @@ def test_boxes_are_in_the_files_own_pixels(tiny_run, tmp_path):
     assert 0 < len(small) <= 7
     for column in ("x", "y", "width", "height"):
         assert large[column].tolist() == pytest.approx((5 * small[column]).tolist(), abs=0.05)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_it_works_inside_a_callers_own_gradient_mode(tiny_run, scenes, mode):
+    with mode():
+        assert len(predict(tiny_run, scenes)) == len(read(tiny_run / "results.json"))

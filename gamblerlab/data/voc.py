@@ -70,7 +70,7 @@ def _xml_files(split: Split) -> tuple[list[Path], list[str]]:
     missing = []
     for line in filter(None, map(str.strip, read_text(split.members[0]).splitlines())):
         name = base_name(line)
-        keys = (name, fold(name), fold(Path(name).stem))
+        keys = (name, fold(name), fold(Path(name).stem), fold(name.partition(" ")[0]))
         if file := next((index[key] for key in keys if key in index), None):
             found[file] = None
         else:

@@ -29,6 +29,7 @@ class Description(msgspec.Struct):
     val: str | list[str] = []
     valid: str | list[str] = []
     test: str | list[str] = []
+    kpt_shape: list[str] | str = []
 
 
 def read_description(path: Path) -> Description:
@@ -54,6 +55,9 @@ def read_yolo(split: Split) -> Dataset:
     problems = Problems(split.path)
     names = _class_names(split.labels)
     category = {number: position for position, number in enumerate(names)}
+    # In a pose dataset, what follows a row's box is keypoints and not a polygon.
+    described = split.labels.suffix.lower() in YAML_SUFFIXES
+    used = 5 if described and read_description(split.labels).kpt_shape else None
     images = _images(split)
     headers = read_headers(images, problems)
     sizes = np.array([header.shown if header else (0, 0) for header in headers], np.int64)
@@ -65,7 +69,7 @@ def read_yolo(split: Split) -> Dataset:
             if not (words := line.partition("#")[0].split()):
                 continue
             try:
-                kind, x0, y0, x1, y1 = _parse_row(words)
+                kind, x0, y0, x1, y1 = _parse_row(words[:used])
                 if kind not in category:
                     raise ValueError(f"class {kind:g} is not in {split.labels.name}")
             except ValueError as error:

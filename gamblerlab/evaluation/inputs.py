@@ -83,7 +83,8 @@ def load_matches(
     file = results_file(results)
     found = read_detections(file, truth)
     table = match(truth, found, protocol)
-    _refuse_misnumbered(file, found, table)
+    if not RunFolder(results).started:
+        _refuse_misnumbered(file, found, table)
     return found, table
 
 
@@ -97,7 +98,7 @@ def _refuse_misnumbered(file: Path, found: Detections, table: MatchTable) -> Non
     def hits(table: MatchTable) -> int:
         return int((table.hit[:, 0] & 1).sum())
 
-    if 4 * hits(table) > min(len(found), len(truth.objects)):
+    if 4 * hits(table) >= min(len(found), len(truth.objects)) or np.ptp(found.category) == 0:
         return
     ids = truth.category_ids
     in_order = np.argsort(ids)

@@ -16,6 +16,7 @@ _VERDICTS = {
     "worse": ("Worse (q < 0.05)", style.RED, "v"),
 }
 TREND_BINS = 12
+_SPREAD_OUT = ("frequency", "size", "entropy")
 
 
 def _marker_size(classes: int) -> float:
@@ -99,17 +100,17 @@ def sorted_classes(classes: pd.DataFrame, by: str, label: str, caption: str = ""
         _legend_above(ax)
 
     bottom.plot(rows["place"], rows[by], "." if not many else "-", color="black", ms=size + 1)
-    _scale(bottom, "y", rows[by], ticks=3)
+    _scale(bottom, "y", rows[by], by, ticks=3)
     bottom.set_ylabel(by.capitalize())
     style.name_classes(bottom, rows["name"].tolist(), label[0].lower() + label[1:])
     _caption(figure, caption)
     return figure
 
 
-def _scale(ax: Axes, axis: str, values: pd.Series, ticks: int) -> None:
+def _scale(ax: Axes, axis: str, values: pd.Series, name: str, ticks: int) -> None:
     """A logarithmic axis for values that span orders of magnitude, with plain numbers on it."""
     own = ax.xaxis if axis == "x" else ax.yaxis
-    positive = values[values > 0]
+    positive = values[(values > 0) & (name in _SPREAD_OUT)]
     if len(positive) and positive.max() > 30 * positive.min() and len(positive) == len(values):
         ax.set(**{f"{axis}scale": "log"})
         own.set_major_locator(LogLocator(numticks=ticks + 2))
@@ -129,7 +130,7 @@ def scatter(points: pd.DataFrame, correlations: pd.DataFrame, caption: str = "")
         ax = style.axes_for(figure.add_subplot(rows, 2, at))
         own = points[points["property"] == row["property"]]
         _by_verdict(ax, own, "value", intervals=False)
-        _scale(ax, "x", own["value"], ticks=5)
+        _scale(ax, "x", own["value"], row["property"], ticks=5)
         ax.margins(0.1)
         for point in own.to_dict("records") if len(own) <= 10 else ():
             text, properties = style.literal(point["name"][: style.MAX_NAME_LENGTH])

@@ -10,7 +10,7 @@ _FIGURES = {
     "class_loss": "Classification loss",
     "box_loss": "Box loss",
     "AP": "Validation AP",
-    "multiple": "Gambler's winnings, x uniform",
+    "multiple": "Winnings, x uniform",
 }
 
 

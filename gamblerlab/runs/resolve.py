@@ -108,9 +108,17 @@ def resolve(chosen: Flat, dataset: Dataset | None = None, *, announce: bool = Tr
 
 
 def resume_with(stored: Settings, chosen: Flat) -> Settings:
-    """A stored run's settings, refusing any choice that would make it a different run."""
+    """A stored run's settings, refusing any choice that would make it a different run.
+
+    It may be made longer.
+    """
     before = flatten(stored)
     wanted = build(before | chosen)
+    if wanted.schedule.steps > stored.schedule.steps:
+        before["schedule.steps"] = wanted.schedule.steps
+        log.info(
+            "Lengthening the run to %d steps; no other setting is rescaled.", wanted.schedule.steps
+        )
     changes = [
         f"{key} is {before[key]!r}, not {value!r}"
         for key, value in flatten(wanted).items()

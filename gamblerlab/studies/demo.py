@@ -21,6 +21,7 @@ DESIGN = Design(
         "detector.width": 48,
         "detector.anchor_size": 16,
         "schedule.rate": 0.003,
+        "gambler.rate": 0.01,
         "validation.every": 100,
     },
 )

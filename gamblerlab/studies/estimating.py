@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import closing
 
 from gamblerlab.runs.resolve import build, flatten
 from gamblerlab.runs.settings import Settings
@@ -53,7 +54,7 @@ class Stopwatch:
             timed = min(size, max(1, MAX_CPU_PIXELS // math.prod(examples.frames[0])))
         batches = load_batches(examples, training_draws(examples.frames, timed, 0, 0, 0), hardware)
         seconds: dict[Phase, float] = {}
-        with hardware.own_randomness():
+        with hardware.own_randomness(), closing(batches):
             players = make_players(settings, len(self.material.classes.ids), hardware)
             for phase in list(players.optimizers) * REPEATS:
                 began = time.perf_counter()

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import filelock
+import torch
 
 from gamblerlab.detector.d2 import Detectron2RetinaNet
 from gamblerlab.errors import InputError
@@ -62,7 +63,7 @@ def carry_out(job: Job, team: Team) -> Evaluation:
         raise InputError("A weighting plays in the Gambler's place, so leave out --no-gambler.")
     material, record = _read(job, run, unscaled, weighting)
     settings = resumed or resolve(job.chosen, material.train)
-    if run.evaluation.exists():
+    if run.evaluation.exists() and settings.schedule.steps == run.settings.schedule.steps:
         log.info("%s has already finished.", run.path)
         if team.leads:
             run.start(settings, record)
@@ -74,6 +75,8 @@ def carry_out(job: Job, team: Team) -> Evaluation:
         if team.leads:
             stack.enter_context(_locked(run))
             _claim(run, resume=job.resume)  # another process may have taken it during the set-up
+            for outdated in (run.evaluation, run.results):  # of a run that is being lengthened
+                outdated.unlink(missing_ok=True)
             run.start(settings, record)
         log.info(
             "Training on %d images with %d classes, and validating on %d, on %s.",
@@ -82,7 +85,13 @@ def carry_out(job: Job, team: Team) -> Evaluation:
             len(material.val.image_ids),
             hardware,
         )
-        return Trainer(run, settings, material, players, hardware).train()
+        try:
+            return Trainer(run, settings, material, players, hardware).train()
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                f"{hardware.device} ran out of memory. Pass fewer images at once, which keeps the "
+                "batch size: --resume --set runtime.images_per_pass=1."
+            ) from error
 
 
 def _claim(run: RunFolder, *, resume: bool) -> None:

@@ -1,9 +1,11 @@
 """Batches of images and boxes. Each is a pure function of the seed and its place in its stream."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice, repeat
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,7 @@ PAD_TO = 32
 # weight gradients when its input is one cell wide.
 MIN_PADDED = 96
 CACHE_BYTES = 1 << 30
+_STORED, _FITTED, _FRAME = range(3)
 
 Draw = tuple[int, Sequence[int] | None]  # an image, and the seed of its augmentation if any
 
@@ -76,13 +79,17 @@ class Examples(torch_data.Dataset[Batch | InputError]):
         self.sizes = [fitted_size(file.size, settings) for file in files]
         crop = settings.crop or settings.image_size
         self.frames = [(min(width, crop), min(height, crop)) for width, height in self.sizes]
+        # Workers read only arrays: touching a Python object would copy its page into each of them.
+        self._paths = np.array([os.fsencode(file.path) for file in files])
+        self._turns = np.array([file.turn for file in files])
+        self._sizes = np.array([[file.size for file in files], self.sizes, self.frames])
         self.boxes, self.classes = np.empty((0, 4)), np.empty(0, np.int64)
         self.starts = np.zeros(len(files) + 1, np.int64)
         self.cache: dict[int, Image.Image] | None = None
         if dataset is None:
             return
         objects = dataset.objects[np.argsort(dataset.objects.image, kind="stable")]
-        limits = np.tile(np.array([file.size for file in files])[objects.image], 2)
+        limits = np.tile(self._sizes[_STORED, objects.image], 2)
         boxes = objects.boxes.clip(0, limits)
         usable = ~objects.crowd & (boxes[:, 2:] - boxes[:, :2] > 1e-2).all(axis=1)
         self.boxes = (boxes / limits)[usable]  # as fractions of the image
@@ -97,7 +104,7 @@ class Examples(torch_data.Dataset[Batch | InputError]):
     def __getitem__(self, order: tuple[list[Draw], Team]) -> Batch | InputError:
         """One member's share of a batch, padded as the whole batch would be."""
         whole, team = order
-        sizes = [self.sizes[index] if seed is None else self.frames[index] for index, seed in whole]
+        sizes = [self._size(_FITTED if seed is None else _FRAME, index) for index, seed in whole]
         width, height = padded_size(np.max(sizes, axis=0).tolist())
         draws, sizes = team.share(whole), team.share(sizes)
         pixels = np.zeros((len(draws), height, width, 3), np.uint8)
@@ -118,12 +125,18 @@ class Examples(torch_data.Dataset[Batch | InputError]):
             len(whole),
         )
 
+    def _size(self, kind: int, index: int) -> Size:
+        width, height = self._sizes[kind, index].tolist()
+        return width, height
+
     def _source(self, index: int) -> Image.Image:
         """The image at the largest size that zooming can ask for, or at its own if smaller."""
         if self.cache and index in self.cache:
             return self.cache[index]
-        width, height = (round(side * self.settings.zoom) for side in self.sizes[index])
-        image = read_image(self.files[index], (width, height))
+        width, height = (round(side * self.settings.zoom) for side in self._size(_FITTED, index))
+        path = Path(os.fsdecode(self._paths[index]))
+        file = ImageFile(path, self._size(_STORED, index), bool(self._turns[index]))
+        image = read_image(file, (width, height))
         if self.cache is not None:
             if image.width > width:
                 image = image.resize((width, height), Image.Resampling.BILINEAR)
@@ -136,7 +149,9 @@ class Examples(torch_data.Dataset[Batch | InputError]):
         view = whole_view(frame)
         if seed is not None:
             random = np.random.default_rng(seed)
-            view = random_view(self.sizes[index], frame, self.boxes[rows], self.settings, random)
+            view = random_view(
+                self._size(_FITTED, index), frame, self.boxes[rows], self.settings, random
+            )
         canvas[: frame[1], : frame[0]] = view.paint(self._source(index))
         boxes, keep = view.place(self.boxes[rows])
         return boxes[keep], self.classes[rows][keep]
@@ -175,8 +190,11 @@ def inference_draws(sizes: Sequence[Size], batch_size: int) -> list[list[Draw]]:
 
 def load_batches(
     examples: Examples, draws: Iterable[list[Draw]], hardware: Hardware, team: Team | None = None
-) -> Iterator[Batch]:
-    """With a `team`, only this process's share of each batch is loaded."""
+) -> Generator[Batch, None, None]:
+    """With a `team`, only this process's share of each batch is loaded.
+
+    Workers ignore signals, so a caller that stops early must close the generator to end them.
+    """
     loader = torch_data.DataLoader(
         examples,
         batch_size=None,

@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack, closing
 
 import torch
 
@@ -54,8 +54,10 @@ class Trainer:
     def train(self) -> Evaluation:
         updates, steps = sum(self.players.updates.values()), self.settings.schedule.steps
         run = self.run if self.team.leads else None
-        with closing(Journal(run, updates, min(self.step, steps - 1))) as journal:
-            self._loop(journal)
+        with ExitStack() as stack:
+            journal = stack.enter_context(closing(Journal(run, updates, min(self.step, steps - 1))))
+            streams = {phase: stack.enter_context(closing(self._stream(phase))) for phase in PHASES}
+            self._loop(streams, journal)
             found, evaluation = self._validate(journal)
         if run:
             if isinstance(self.players.detector, Detectron2RetinaNet):
@@ -65,10 +67,9 @@ class Trainer:
             write_json(run.evaluation, evaluation.to_json(), indent=2)
         return evaluation
 
-    def _loop(self, journal: Journal) -> None:
+    def _loop(self, streams: Mapping[Phase, Iterator[Batch]], journal: Journal) -> None:
         players, settings = self.players, self.settings
         steps, every = settings.schedule.steps, settings.validation.every
-        streams = {phase: self._stream(phase) for phase in players.optimizers}
         bar = progress_bar("Training", steps, self.step, shown=self.team.leads)
         with bar as advance, stop_requests() as stops:
             while self.step < steps:
@@ -94,7 +95,7 @@ class Trainer:
                     message = f"Stopped at step {self.step:,}, and saved. Continue with --resume."
                     raise Interrupted(message, stop)
 
-    def _stream(self, phase: Phase) -> Iterator[Batch]:
+    def _stream(self, phase: Phase) -> Generator[Batch, None, None]:
         """Each player has batches of its own, so the detector's are the same in every arm."""
         draws = training_draws(
             self.examples.frames,

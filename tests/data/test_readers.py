@@ -177,6 +177,11 @@ class TestYolo:
         val = load_dataset(folder, "val")
         assert (val.image_ids, kinds(val)) == (["c"], {"missing-labels": 1})
 
+    def test_keypoints_are_not_a_polygon(self, folder):
+        write(folder / "data.yaml", "train: train\nnames: [a, b]\nkpt_shape: [2, 3]")
+        write(folder / "train/labels/a.txt", "1 0.25 0.5 0.3 0.5 0.2 0.4 2 0.3 0.6 1")
+        np.testing.assert_allclose(load_dataset(folder).objects.boxes, CORNERS[:1])
+
     def test_a_class_list_with_no_description(self, tmp_path):
         write_image(tmp_path / "images/a.jpg")
         write(tmp_path / "labels/a.txt", "1 0.25 0.5 0.3 0.5")

@@ -74,3 +74,22 @@ def test_resuming_equals_never_stopping(scenes, unbroken, tmp_path, at, number, 
     ours, theirs = (open_checkpoint(each).tensors("") for each in (run, unbroken))
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
     assert (run / "results.json").read_bytes() == (unbroken / "results.json").read_bytes()
+
+
+def test_a_signal_to_the_whole_job_spares_the_loaders_and_ends_them_after(scenes, tmp_path):
+    chosen = SETTINGS | {"runtime.workers": 1}
+    arguments = [7, int(signal.SIGTERM), "train", scenes, "--out", tmp_path, *as_options(chosen)]
+    command = [sys.executable, "-c", DOOMED.replace("os.kill(", "os.killpg("), *map(str, arguments)]
+    stopped = subprocess.run(
+        command, capture_output=True, text=True, start_new_session=True, timeout=120
+    )
+    assert stopped.returncode == 143, stopped.stderr
+    assert sum(open_checkpoint(tmp_path).header.updates.values()) == 7
+
+
+def test_a_finished_run_can_be_lengthened(scenes, tmp_path):
+    constant = SETTINGS | {"schedule.decay": "milestones", "schedule.warmup": 0}
+    for run, steps in (("whole", 8), ("parts", 3), ("parts", 8)):
+        train(scenes, tmp_path / run, settings=constant | {"schedule.steps": steps}, resume=True)
+    for name in ("metrics.jsonl", "validation.jsonl"):
+        assert timeless(tmp_path / "parts" / name) == timeless(tmp_path / "whole" / name)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import sys
 from typing import Annotated
@@ -61,6 +62,8 @@ def main() -> None:
     # Imports and large files make millions of lasting objects, which are not worth rescanning.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("gamblerlab")
     log.handlers = [StderrHandler()]
     log.setLevel(logging.INFO)

@@ -42,7 +42,7 @@ def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Folder for the runs and the report.")] = Path(
         "demo"
     ),
-    steps: Annotated[int, Option(min=1, metavar="N", help="Detector updates per run.")] = 400,
+    steps: Annotated[int, Option(min=1, metavar="N", help="Detector updates per run.")] = 250,
 ) -> None:
     """Run a small study on generated scenes, and write its report. Needs no download.
 

@@ -53,8 +53,8 @@ class Annotation(msgspec.Struct, gc=False):
     bbox: Box
     id: int | str | None = None
     area: float | None = None
-    iscrowd: bool | None = None
-    difficult: bool | None = None
+    iscrowd: bool | float | None = None
+    difficult: bool | float | None = None
 
 
 class Category(msgspec.Struct):

@@ -77,7 +77,7 @@ def _official_truth(truth: Dataset) -> tuple[dict[str, Any], list[ImageId]]:
             "category_id": int(each["category_id"]),
             "bbox": (box := [float(value) for value in each["bbox"]]),
             "area": box[2] * box[3] if each.get("area") is None else float(each["area"]),
-            "iscrowd": int(each.get("iscrowd") or 0),
+            "iscrowd": int(each.get("iscrowd") in (1, "1", "true")),
         }
         for each in document.get("annotations") or []
         if each["image_id"] in numbers

@@ -71,7 +71,7 @@ def heat_maps(anchors: pd.DataFrame, photo: Photograph) -> Figure:
         photos.draw_boxes(ax, photo.boxes, "#56E0FF", 0.5 if len(runs) == 1 else 0.3)
         photos.title(ax, name)
     bar = figure.colorbar(image, ax=axes, fraction=0.05, pad=0.02, shrink=0.85, aspect=30)
-    bar.set_label("Bet, as a multiple of uniform", fontsize=FONT_SIZE)
+    bar.set_label("Bet / uniform bet", fontsize=FONT_SIZE)
     bar.ax.tick_params(labelsize=FONT_SIZE)
     return figure
 

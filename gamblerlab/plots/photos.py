@@ -1,5 +1,6 @@
 """Photographs and boxes on axes, measured in the pixels of the image's file."""
 
+import textwrap
 from typing import Any
 
 from matplotlib import patheffects
@@ -13,6 +14,7 @@ from gamblerlab.plots import style
 COLUMN_WIDTH = 3.5  # inches; these figures are drawn at the size that a paper prints them
 PRINT_DPI = 300
 FONT_SIZE = 7
+LETTERS_PER_INCH = 17
 
 
 def aspect(photo: Photograph) -> float:
@@ -42,5 +44,11 @@ def draw_boxes(ax: Axes, boxes: Floats, colour: str, width: float = 0.6, **optio
 
 
 def title(ax: Axes, text: str) -> None:
-    shown, properties = zip(*map(style.literal, text.split("\n")), strict=True)
+    """Wrapped to the width of its panel."""
+    spec, figure = ax.get_subplotspec(), ax.get_figure(root=True)
+    assert spec is not None
+    assert figure is not None
+    room = int(LETTERS_PER_INCH * figure.get_figwidth() / spec.get_gridspec().ncols)
+    lines = [part for line in text.split("\n") for part in textwrap.wrap(line, room) or [""]]
+    shown, properties = zip(*map(style.literal, lines), strict=True)
     ax.set_title("\n".join(shown), fontsize=FONT_SIZE, pad=3, **properties[0])

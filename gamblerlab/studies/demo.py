@@ -12,7 +12,6 @@ from gamblerlab.studies.study import Study, claim, study
 DESIGN = Design(
     title="The Gambler against the baseline, on generated scenes",
     arms={"baseline": {"gambler.enabled": False}, "gambler": {}},
-    seeds=[0, 1],
     settings={
         "input.image_size": 96,
         "input.crop": 0,
@@ -22,12 +21,13 @@ DESIGN = Design(
         "detector.anchor_size": 16,
         "schedule.rate": 0.003,
         "gambler.rate": 0.01,
-        "validation.every": 100,
+        "validation.every": 50,
+        "runtime.save_every": 50,
     },
 )
 
 
-def demo(out: PathLike = "demo", *, steps: int = 400) -> Study:
+def demo(out: PathLike = "demo", *, steps: int = 250) -> Study:
     """Generate scenes in `out`, train both arms on them, and write `report.html` there.
 
     Called again on the same folder, it continues where it stopped.

@@ -46,12 +46,14 @@ def test_train_predict_evaluate(scenes, tmp_path):
     assert printed["APl"] is None
 
 
-def test_class_names_stay_text_in_the_terminal(tmp_path):
+def test_class_names_stay_text_in_the_terminal(tmp_path, monkeypatch):
     names = dict(enumerate(["[bold]x[/]", "猫", "a$b$", "\x1b[2Jwipe"]))
     truth = coco([(1, id_, (5, 5, 20, 20)) for id_ in names], names=names)
     paths = write(tmp_path / "t.json", truth), write(tmp_path / "r.json", perfect(truth))
     lines = run_command("evaluate", *paths).stdout.splitlines()
     assert [line.split()[0] for line in lines[2:6]] == ["[bold]x[/]", "猫", "a$b$", "\\x1b[2Jwipe"]
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "\\u732b" in run_command("evaluate", *paths).stdout
 
 
 @pytest.mark.parametrize(
@@ -72,7 +74,7 @@ def test_the_demo_trains_both_arms_offline(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "no-cache"))
     done = run_command("demo", "--out", tmp_path / "demo", "--steps", 2)
-    assert "2 + 2" in done.stdout, done.stderr
+    assert "3 + 3" in done.stdout, done.stderr
     assert "What the Gambler learned" in (tmp_path / "demo/report.html").read_text()
     assert "is not a study" in run_command("demo", "--out", tmp_path).stderr
 

@@ -45,6 +45,16 @@ class TestCoco:
         assert objects.area.tolist() == [1200, 400]
         assert not objects.crowd.any()
 
+    @pytest.mark.parametrize("flags", [(0, 1), (0.0, 1.0), (False, True), ("0", "1")])
+    def test_crowd_flags_however_they_are_spelt(self, tmp_path, flags):
+        document = coco(BOXES, (1, 2))
+        for each, flag in zip(document["annotations"], flags, strict=True):
+            each["iscrowd"] = flag
+        assert load_dataset(write(tmp_path / "a.json", document)).objects.crowd.tolist() == [
+            False,
+            True,
+        ]
+
     def test_categories_go_by_id_and_not_by_position(self, tmp_path):
         document = coco(
             [(1, 0, (5, 5, 9, 9)), (1, 90, (5, 5, 9, 9))], names={90: "z", 4: "unused", 0: "a"}

@@ -80,7 +80,7 @@ def training_set(
         return load_dataset(train)
     sources = [run.record.sources for run in runs_among(results)]
     if len({each.train for each in sources}) > 1:
-        log.info("The runs differ in their training sets; class properties follow the baseline's.")
+        log.info("The runs differ in their training sets; class properties follow the first.")
     if sources and Path(sources[0].train.data).exists():
         whole = sources[0].train.load()
         return (

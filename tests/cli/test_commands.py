@@ -64,7 +64,8 @@ def test_class_names_stay_text_in_the_terminal(tmp_path, monkeypatch):
         (["train", "nowhere", "--out", "run", "--config", "gone.toml"], "gone.toml: No such file"),
     ],
 )
-def test_a_mistake_is_one_line_on_stderr(arguments, message):
+def test_a_mistake_is_one_line_on_stderr(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     done = run_command(*arguments)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert message in done.stderr

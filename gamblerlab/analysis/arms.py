@@ -46,7 +46,7 @@ def load_arms(
         raise InputError("Give at least one --baseline and one --method.")
     if not MIN_RESAMPLES <= resamples <= MAX_RESAMPLES:
         raise InputError(f"--resamples must be from {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
-    truth = load_truth(None if data is None else Path(data), split, baseline + method)
+    truth = load_truth(data, split, baseline + method)
     if len(truth.image_ids) < 2:
         raise InputError(f"{truth.split.path} has one image, which leaves nothing to resample.")
     rules = settle_protocol(truth, baseline + method, protocol, max_detections)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gamblerlab.analysis.arms import Arms, load_arms, training_set
-from gamblerlab.analysis.comparison import Comparison, compare_arms
+from gamblerlab.analysis.comparison import Comparison, Groups, compare_arms
 from gamblerlab.analysis.properties import LABELS, class_measures, measure_clutter
 from gamblerlab.analysis.uncertainty import rank_correlation
 from gamblerlab.data.categories import compare_categories
@@ -96,9 +96,10 @@ def correlate_arms(
     train: Dataset | None = None,
     clutter: tuple[Floats, str] | None = None,
     seed: int = 0,
+    groups: Groups | None = None,
 ) -> Correlation:
     """`clutter` is each class's, and the name of the proposal method."""
-    comparison = compare_arms(arms)
+    comparison = compare_arms(arms, groups)
     measures = class_measures(train or arms.truth, seed)
     if clutter:
         measures["clutter"] = clutter[0]

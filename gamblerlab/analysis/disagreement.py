@@ -57,7 +57,7 @@ def viz_detections(
         raise InputError("--min-score must be from 0 to 1, and --count at least 0.")
     sides = {"method": Path(method), "baseline": Path(baseline)}
     paths = list(sides.values())
-    truth = load_truth(None if data is None else Path(data), split, paths)
+    truth = load_truth(data, split, paths)
     rules = settle_protocol(truth, paths, protocol, max_detections)
     everything = {side: load_matches(truth, path, rules)[0] for side, path in sides.items()}
     shown = {side: found[found.score >= min_score] for side, found in everything.items()}

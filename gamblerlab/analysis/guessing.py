@@ -63,7 +63,7 @@ def guesses(
     paths = as_paths(results)
     if not paths or not 1 <= max_guesses <= MAX_GUESSES:
         raise InputError(f"Give at least one RESULTS, and --max-guesses from 1 to {MAX_GUESSES:,}.")
-    truth = with_sizes(load_truth(None if data is None else Path(data), split, paths))
+    truth = with_sizes(load_truth(data, split, paths))
     included = _included(truth, exclude)
     image, category, _ = truth.cells
     scored = included[image]

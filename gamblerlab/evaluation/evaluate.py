@@ -23,7 +23,7 @@ def evaluate(
 
     `data` may be `None` for a run. With `verify`, pycocotools or lvis scores the same input too.
     """
-    truth = load_truth(None if data is None else Path(data), split, [Path(results)])
+    truth = load_truth(data, split, [Path(results)])
     rules = settle_protocol(truth, [Path(results)], protocol, max_detections)
     found, table = load_matches(truth, Path(results), rules)
     evaluation = score(table)

@@ -23,9 +23,9 @@ def runs_among(results: Sequence[Path]) -> list[RunFolder]:
     return [run for run in map(RunFolder, results) if run.started]
 
 
-def load_truth(data: Path | None, split: str | None, results: Sequence[Path]) -> Dataset:
+def load_truth(data: PathLike | None, split: str | None, results: Sequence[Path]) -> Dataset:
     """The dataset to score `results` on. A run among them knows its own."""
-    runs = runs_among(results)
+    runs, data = runs_among(results), None if data is None else Path(data)
     if runs and split is None and runs[0].record.sources.belongs_to(data):
         truth = runs[0].record.sources.load_validation()
     elif data is None and not runs:

@@ -65,6 +65,10 @@ class RunFolder:
     def started(self) -> bool:
         return self.record_file.is_file()
 
+    @property
+    def finished(self) -> bool:
+        return self.evaluation.exists()
+
     @cached_property
     def settings(self) -> Settings:
         return build(read_toml(self.config))

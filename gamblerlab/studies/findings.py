@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gamblerlab.analysis.arms import load_arms, training_set
-from gamblerlab.analysis.comparison import Comparison, compare_arms, rare_group
+from gamblerlab.analysis.comparison import Comparison, rare_group
 from gamblerlab.analysis.correlation import Correlation, correlate_arms
 from gamblerlab.analysis.uncertainty import ALPHA, q_values
 from gamblerlab.runs.sources import Sources
@@ -28,8 +27,11 @@ class Contrast:
     arm: str
     value: Value | None
     runs: list[Path]
-    comparison: Comparison
     correlation: Correlation
+
+    @property
+    def comparison(self) -> Comparison:
+        return self.correlation.comparison
 
 
 @dataclass(frozen=True)
@@ -89,10 +91,8 @@ def contrast_all(
     groups: Groups, baseline: str, swept: str | None, sources: Sources | None
 ) -> list[Contrast]:
     """`sources` says where the data lies now, which a reused run may not know."""
-    place: dict[str, Any] = {"split": None}
-    data = sources.val.data if sources and not sources.held_out else None
-    if sources and data:
-        place["split"] = sources.val.split
+    val = sources.val if sources and not sources.held_out else None
+    data, split = (val.data, val.split) if val else (None, None)
     pairs = [
         (label_of(arm, swept, value), arm, value, groups.get((baseline, value)), runs)
         for (arm, value), runs in groups.items()
@@ -117,15 +117,13 @@ def contrast_all(
                 data,
                 reference,
                 runs,
-                **place,
+                split=split,
                 protocol="auto",
                 max_detections=None,
                 resamples=RESAMPLES,
                 seed=0,
             )
             train = training_set(None, None, runs)
-            comparison = compare_arms(arms, rare_group(None, runs, arms.truth))
-            contrasts.append(
-                Contrast(label, arm, value, runs, comparison, correlate_arms(arms, train))
-            )
+            correlation = correlate_arms(arms, train, groups=rare_group(None, runs, arms.truth))
+            contrasts.append(Contrast(label, arm, value, runs, correlation))
     return contrasts

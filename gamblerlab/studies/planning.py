@@ -41,7 +41,7 @@ class Task:
 
     @property
     def finished(self) -> bool:
-        return RunFolder(self.out).evaluation.exists()
+        return RunFolder(self.out).finished
 
 
 def _digest(*parts: Any) -> str:

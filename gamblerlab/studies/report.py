@@ -19,7 +19,7 @@ from gamblerlab.plots.page import Picture, Section, render
 from gamblerlab.runs.folder import RunFolder
 from gamblerlab.studies import ledger
 from gamblerlab.studies.curves import training_curves
-from gamblerlab.studies.findings import Contrast, Findings, contrast_all, label_of
+from gamblerlab.studies.findings import Contrast, Findings, Groups, contrast_all, label_of
 from gamblerlab.tables import write_csv
 from gamblerlab.training.bet_maps import viz_bets
 from gamblerlab.training.diagnose import diagnose
@@ -74,7 +74,7 @@ def _of_study(folder: Path, record: ledger.Ledger) -> Findings:
     failures = {}
     for cell in record.cells:
         run = folder / "runs" / cell.run
-        if RunFolder(run).evaluation.exists():
+        if RunFolder(run).finished:
             groups[cell.arm, cell.value].append(run)
         else:
             why = record.failures.get(cell.run, "It has not finished.")
@@ -120,9 +120,9 @@ def _of_runs(baseline: list[Path], method: list[Path]) -> Findings:
     if not baseline or not method:
         raise InputError("Give at least one --baseline and one --method.")
     names = short_names([baseline[0], method[0]])
-    groups = {(names[0], None): baseline, (names[1], None): method}
-    contrasts = contrast_all(groups, names[0], None, None)  # type: ignore[arg-type]
-    return Findings(f"{names[1]} against {names[0]}", None, names[0], groups, contrasts, [], {})  # type: ignore[arg-type]
+    groups: Groups = {(names[0], None): baseline, (names[1], None): method}
+    contrasts = contrast_all(groups, names[0], None, None)
+    return Findings(f"{names[1]} against {names[0]}", None, names[0], groups, contrasts, [], {})
 
 
 def _overview(findings: Findings) -> Section:

@@ -114,11 +114,15 @@ def load_detector(checkpoint: Checkpoint) -> Detector:
     return detector
 
 
-def restore(players: Players, checkpoint: Checkpoint) -> None:
-    """Put the players exactly where they stood."""
+def restore_weights(players: Players, checkpoint: Checkpoint) -> None:
     checkpoint.load(players.detector, checkpoint.tensors("detector."))
     if players.weighting is not None:
         checkpoint.load(players.weighting, checkpoint.tensors("gambler."))
+
+
+def restore(players: Players, checkpoint: Checkpoint) -> None:
+    """Put the players exactly where they stood."""
+    restore_weights(players, checkpoint)
     for phase, optimizer in players.optimizers.items():
         parameters = [each for group in optimizer.param_groups for each in group["params"]]
         state: dict[int, dict[str, Any]] = {}

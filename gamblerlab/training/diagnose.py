@@ -48,15 +48,16 @@ def diagnose(
         )
     files = find_images(dataset, image_folder(images, [] if data else [checkpoint.run.path]))
     probe = load_probe(checkpoint, device)
+    examples = examples_for(probe, dataset, files)
     with progress_bar("Measuring gradients", batches) as advance:
         norms = []
-        for row in gradient_norms(probe, examples_for(probe, dataset, files), batches, seed):
+        for row in gradient_norms(probe, examples, batches, seed):
             norms.append(row)
             advance(1, "")
 
     def bets() -> Iterator[ImageBets]:
         with progress_bar("Watching bets", len(files)) as advance:
-            for watched in watch(probe, examples_for(probe, dataset, files)):
+            for watched in watch(probe, examples):
                 advance(1, "")
                 yield watched.bets
 

@@ -63,7 +63,7 @@ def carry_out(job: Job, team: Team) -> Evaluation:
         raise InputError("A weighting plays in the Gambler's place, so leave out --no-gambler.")
     material, record = _read(job, run, unscaled, weighting)
     settings = resumed or resolve(job.chosen, material.train)
-    if run.evaluation.exists() and settings.schedule.steps == run.settings.schedule.steps:
+    if run.finished and settings.schedule.steps == run.settings.schedule.steps:
         log.info("%s has already finished.", run.path)
         if team.leads:
             run.start(settings, record)

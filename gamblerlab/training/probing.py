@@ -24,7 +24,13 @@ from gamblerlab.files import PathLike
 from gamblerlab.gambler.yardsticks import best_bet, foreground_bet
 from gamblerlab.runs.resolve import build, flatten
 from gamblerlab.runs.settings import Settings
-from gamblerlab.training.checkpoints import Checkpoint, Classes, open_checkpoint, without_download
+from gamblerlab.training.checkpoints import (
+    Checkpoint,
+    Classes,
+    open_checkpoint,
+    restore_weights,
+    without_download,
+)
 from gamblerlab.training.hardware import Hardware, choose_hardware
 from gamblerlab.training.loader import Examples, inference_draws, load_batches, training_draws
 from gamblerlab.training.players import Players, make_players
@@ -76,9 +82,7 @@ def load_probe(checkpoint: Checkpoint, device: str) -> Probe:
     hardware = choose_hardware(settings.runtime)
     with hardware.own_randomness():
         players = make_players(without_download(settings), len(header.classes.ids), hardware)
-    assert players.weighting is not None
-    checkpoint.load(players.detector, checkpoint.tensors("detector."))
-    checkpoint.load(players.weighting, checkpoint.tensors("gambler."))
+    restore_weights(players, checkpoint)
     return Probe(players, settings, header.classes, hardware)
 
 

@@ -8,6 +8,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from gamblerlab.detector.depthwise import speed_up_depthwise
 from gamblerlab.detector.folding import fold_norms
 from gamblerlab.errors import InputError, unknown_name
 
@@ -29,6 +30,7 @@ class Backbone(nn.Module):
         self.body, sample = _create(name, weights)
         if timm.models.is_model_in_modules(name, ["resnet"]):
             fold_norms(self.body)
+        speed_up_depthwise(self.body)
         info: Any = self.body.feature_info
         reductions, channels = info.reduction(), info.channels()
         # A network without those strides, such as a plain ViT, has its nearest one resampled.

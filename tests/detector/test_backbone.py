@@ -83,3 +83,19 @@ def test_folding_frozen_norms_changes_neither_features_nor_gradients(name):
     )
     torch.testing.assert_close(ours, theirs)
     assert folded.body.layer2[0].bn1(images) is images
+
+
+def test_only_slow_depthwise_convolutions_learn_in_float32():
+    body = Backbone("mobilenetv4_conv_small", "none", 0, frozen_norm=False).body
+    depthwise = [each for each in body.modules() if getattr(each, "groups", 1) > 1]
+    assert len({(conv.kernel_size, conv.stride) for conv in depthwise}) == 4
+    for conv in depthwise:
+        given = torch.randn(2, conv.in_channels, 9, 9).bfloat16()
+        with torch.autocast("cpu"):
+            found = conv(given)
+        slow = conv.kernel_size != (3, 3) or conv.stride != (1, 1)
+        kind = torch.float32 if slow else torch.bfloat16
+        expected = torch.nn.functional.conv2d(
+            given.to(kind), conv.weight.to(kind), None, conv.stride, conv.padding, 1, conv.groups
+        )
+        assert torch.equal(found, expected.bfloat16())

@@ -1,16 +1,17 @@
 """An anchor weighting of your own, in the Gambler's place.
 
-gamblerlab train my-dataset --out runs/own --weighting examples/own_weighting.py:FollowTheLoss
+gamblerlab train my-dataset --out runs/own --weighting examples/own_weighting.py:FavourTheSure
 """
 
 from torch import nn
 
 
-class FollowTheLoss(nn.Module):
-    """Spreads each image's budget in proportion to the anchors' present losses."""
+class FavourTheSure(nn.Module):
+    """Spreads each image's budget over its foreground, the more where the loss is already low."""
 
     def __init__(self, classes, anchors_per_cell):
         super().__init__()
 
     def forward(self, game):
-        return nn.functional.normalize(game.losses.detach(), p=1, dim=1)
+        sure = (-game.losses.detach()).exp() * (game.labels >= 0)
+        return nn.functional.normalize(sure, p=1, dim=1)

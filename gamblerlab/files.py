@@ -27,6 +27,11 @@ def as_paths(paths: Paths) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
+def file_stem(text: object) -> str:
+    """A user's id or name as a safe part of a file name."""
+    return re.sub(r"[^\w-]+", "_", str(text)).strip("_")[:48]
+
+
 def _check_size(path: Path, size: int, limit: int) -> None:
     if size > limit:
         raise InputError(f"{path} is larger than the limit of {limit >> 20:,} MB for such a file.")

@@ -33,12 +33,25 @@ def test_the_gambler_on_torchvisions_retinanet(capsys):
 @pytest.mark.parametrize("place", [EXAMPLES / "own_weighting.py", "own_weighting"])
 def test_a_weighting_by_import_path(scenes, tmp_path, monkeypatch, place):
     monkeypatch.syspath_prepend(EXAMPLES)
-    train(scenes, tmp_path / "run", settings=TINY, weighting=f"{place}:FollowTheLoss")
-    assert read(tmp_path / "run/run.json")["weighting"] == "FollowTheLoss"
+    train(scenes, tmp_path / "run", settings=TINY, weighting=f"{place}:FavourTheSure")
+    assert read(tmp_path / "run/run.json")["weighting"] == "FavourTheSure"
     for line in read_lines(tmp_path / "run/metrics.jsonl"):
-        assert line["winnings"] > 1
+        assert line["winnings"] > 0
         assert line["loss"] == pytest.approx(
             line["class_loss"] + 2.5 * line["box_loss"] + line["winnings"]
         )
     with pytest.raises(InputError, match="Cannot import the weighting"):
         train(scenes, tmp_path / "other", settings=TINY, weighting=f"{place}:Missing")
+
+
+@pytest.mark.parametrize("weights", [lambda x: x[..., None], lambda x: x[0], lambda x: None])
+def test_weights_of_another_shape_are_refused(scenes, tmp_path, weights):
+    class Wrong(torch.nn.Module):
+        def __init__(self, *counts):
+            super().__init__()
+
+        def forward(self, game):
+            return weights(game.losses)
+
+    with pytest.raises(InputError, match=r"each image and anchor, here \(2, \d+\)"):
+        train(scenes, tmp_path / "run", settings=TINY, weighting=Wrong)

@@ -11,7 +11,7 @@ import gamblerlab
 from gamblerlab.errors import InputError
 from gamblerlab_cli import options
 from gamblerlab_cli.output import complain, print_json, print_table, say
-from gamblerlab_cli.saving import claim_folder, file_stem, save_drawings
+from gamblerlab_cli.saving import claim_folder, save_drawings
 
 Figures = Annotated[Path | None, Option(metavar="DIR", help="Save figures and tables here.")]
 MAX_ROWS = 100
@@ -52,6 +52,7 @@ def difficulty(
 
     from gamblerlab.analysis.difficulty import MEASURES
     from gamblerlab.analysis.photographs import short_names
+    from gamblerlab.files import file_stem
     from gamblerlab.tables import write_csv
 
     subsets = [f"{file_stem(name)}-top-{top}" for name in short_names(data)] if top else []

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import gamblerlab
 from gamblerlab_cli import options
 from gamblerlab_cli.output import print_json, print_table, say
-from gamblerlab_cli.saving import claim_folder, file_stem, save_drawings
+from gamblerlab_cli.saving import claim_folder, save_drawings
 
 if TYPE_CHECKING:
     from gamblerlab.training.bet_maps import BetMap
@@ -54,6 +54,7 @@ def viz_bets(
     Example: gamblerlab viz-bets runs/first --out figures --hardest 2
     """
     from gamblerlab.analysis.betting import bet_limits
+    from gamblerlab.files import file_stem
     from gamblerlab.plots import bets
 
     claim_folder(out, ["smoothing"], overwrite)
@@ -79,6 +80,7 @@ def viz_bets(
 
 
 def _bet_drawings(own: "BetMap", stem: str, level: int | None) -> dict[str, Any]:
+    from gamblerlab.files import file_stem
     from gamblerlab.plots import bets
 
     anchors, runs = own.anchors, own.anchors.groupby("run", sort=False)
@@ -112,6 +114,7 @@ def viz_detections(
 
     Example: gamblerlab viz-detections --baseline runs/plain --method runs/gambler --out figures
     """
+    from gamblerlab.files import file_stem
     from gamblerlab.plots import detections
     from gamblerlab.tables import write_csv
 

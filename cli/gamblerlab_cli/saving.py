@@ -1,6 +1,5 @@
 """Saving figures beside the tables that they were drawn from."""
 
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,11 +20,6 @@ def claim_folder(
     for name in names:
         for suffix in suffixes:
             claim_file(folder / f"{name}.{suffix}", overwrite=overwrite)
-
-
-def file_stem(text: object) -> str:
-    """A user's id or name as a safe part of a file name."""
-    return re.sub(r"[^\w-]+", "_", str(text)).strip("_")[:48]
 
 
 def save_drawings(folder: Path, drawings: "Mapping[str, tuple[Any, Table]]") -> None:

@@ -60,7 +60,7 @@ def study(
         Argument(
             metavar="NAME_OR_FILE",
             help="A TOML file, or benchmark, smoothing, lambda, image-mode, "
-            "noise, subsets or long-tail.",
+            "noise, subsets, long-tail or remedies.",
         ),
     ],
     data: Annotated[Path, Option("--data", metavar="DATA", help=options.DATA_HELP)],
@@ -74,8 +74,12 @@ def study(
     batch_size: options.BatchSize = None,
     image_size: options.ImageSize = None,
     assignments: options.Assignments = None,
+    weighting: Annotated[
+        list[str] | None,
+        Option(metavar="MODULE:NAME", help="Your own code, as one more arm. Repeatable."),
+    ] = None,
     seeds: Annotated[
-        int | None, Option(metavar="N", help="Runs per arm. [default: the study's, 3]")
+        int | None, Option(metavar="N", help="Runs per arm. [default: the study's]")
     ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="List the runs and estimate their time.")
@@ -107,6 +111,7 @@ def study(
             val_split=val_split,
             images=images,
             settings=options.chosen_settings(preset, steps, batch_size, image_size, assignments),
+            weightings=weighting or (),
             seeds=seeds,
             dry_run=dry_run,
             executor=executor.value,

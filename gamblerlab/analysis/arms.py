@@ -2,7 +2,9 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,9 @@ from gamblerlab.data.layouts import find_splits
 from gamblerlab.data.load import load_dataset
 from gamblerlab.errors import InputError
 from gamblerlab.evaluation.inputs import load_matches, load_truth, runs_among, settle_protocol
+from gamblerlab.evaluation.matching import MatchTable
+from gamblerlab.evaluation.precision import Counts
+from gamblerlab.evaluation.protocol import Protocol
 from gamblerlab.evaluation.resampling import Resampled, draw_counts, resample
 from gamblerlab.evaluation.scores import cap_notes
 from gamblerlab.files import PathLike
@@ -30,6 +35,18 @@ class Arms:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Scored:
+    path: Path
+    digest: bytes | None  # of its detections, if it has any
+    counted: Flags
+    resampled: Resampled
+    notes: list[str]
+
+
+Known = dict[tuple[Path, Protocol], Scored]
+
+
 def load_arms(
     data: PathLike | None,
     baseline: list[Path],
@@ -40,8 +57,12 @@ def load_arms(
     max_detections: int | None,
     resamples: int,
     seed: int,
+    known: Known | None = None,
 ) -> Arms:
-    """Runs are read one at a time, so that memory does not grow with their number."""
+    """Runs are read one at a time, so that memory does not grow with their number.
+
+    Calls with the same data, resamples and seed may share `known`, and then score each run once.
+    """
     if not baseline or not method:
         raise InputError("Give at least one --baseline and one --method.")
     if not MIN_RESAMPLES <= resamples <= MAX_RESAMPLES:
@@ -51,25 +72,32 @@ def load_arms(
         raise InputError(f"{truth.split.path} has one image, which leaves nothing to resample.")
     rules = settle_protocol(truth, baseline + method, protocol, max_detections)
     counts = draw_counts(len(truth.image_ids), resamples, np.random.default_rng(seed))
-    sides: list[list[Resampled]] = []
-    notes: list[str] = []
-    for paths in (baseline, method):
-        sides.append([])
-        seen: dict[bytes, Path] = {}
-        for path in paths:
-            table = load_matches(truth, path, rules)[1]
-            digest = hashlib.sha256(table.score.tobytes() + table.hit.tobytes()).digest()
-            if digest in seen and (len(table.score) or seen[digest] == path):
+    known = {} if known is None else known
+    for path in baseline + method:
+        if (path, rules) not in known:
+            known[path, rules] = _score(load_matches(truth, path, rules)[1], path, counts)
+    sides = [[known[path, rules] for path in paths] for paths in (baseline, method)]
+    for side in sides:
+        for one, other in combinations(side, 2):
+            if one.path == other.path or (one.digest and one.digest == other.digest):
                 raise InputError(
-                    f"{seen[digest]} and {path} hold the same detections. Counting one run as "
+                    f"{one.path} and {other.path} hold the same detections. Counting one run as "
                     "two seeds would make the interval too narrow."
                 )
-            seen[digest] = path
-            sides[-1].append(resample(table, counts))
-            notes += [f"{path}: {note}" for note in cap_notes(table)]
-    if not table.counted.any():
+    counted = sides[0][0].counted
+    if not counted.any():
         raise InputError(f"{truth.split.path} has no boxes to score.")
-    return Arms(truth, table.counted, sides[0], sides[1], tuple(dict.fromkeys(notes)))
+    notes = dict.fromkeys(note for side in sides for each in side for note in each.notes)
+    first, second = ([each.resampled for each in side] for side in sides)
+    return Arms(truth, counted, first, second, tuple(notes))
+
+
+def _score(table: MatchTable, path: Path, counts: Sequence[Counts]) -> Scored:
+    digest = hashlib.sha256(table.score.tobytes() + table.hit.tobytes()).digest()
+    notes = [f"{path}: {note}" for note in cap_notes(table)]
+    return Scored(
+        path, digest if len(table.score) else None, table.counted, resample(table, counts), notes
+    )
 
 
 def training_set(

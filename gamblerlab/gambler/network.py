@@ -91,6 +91,10 @@ class Gambler(nn.Module):
 
     def bets(self, images: Tensor, logits: Sequence[Tensor]) -> Tensor:
         """Bets `(N, R)` in float32, each row summing to 1. Arguments are as in `Round`."""
+        return budget(self.scores(images, logits), self.beta)
+
+    def scores(self, images: Tensor, logits: Sequence[Tensor]) -> Tensor:
+        """The bets' logits, before any smoothing or budget."""
         skips: list[Tensor] = []
         for level, (block, own) in enumerate(zip(self.down, logits, strict=True)):
             below = [self.pool(skips[-1])] if skips else self._image(images, own)
@@ -115,7 +119,7 @@ class Gambler(nn.Module):
                 output(feature.to(images.dtype)).permute(0, 2, 3, 1).flatten(1)
                 for output, feature in zip(self.outputs, features, strict=True)
             ]
-            return budget(torch.cat(scores, dim=1), self.beta)
+        return torch.cat(scores, dim=1)
 
     def _image(self, images: Tensor, finest: Tensor) -> list[Tensor]:
         if self.image_mode == "none":

@@ -36,6 +36,10 @@ class _Versioned(msgspec.Struct):
     format_version: int
 
 
+class _Timed(msgspec.Struct):
+    seconds: float
+
+
 def check_version(path: Path, version: int) -> None:
     if version != FORMAT_VERSION:
         raise InputError(
@@ -76,6 +80,12 @@ class RunFolder:
     @cached_property
     def record(self) -> Record:
         return read_versioned(self.record_file, Record, "a gamblerlab run record")
+
+    @cached_property
+    def minutes(self) -> float:
+        """The wall time of its updates, loading included."""
+        lines = msgspec.json.Decoder(_Timed).decode_lines(self.metrics.read_bytes())
+        return sum(line.seconds for line in lines) / 60
 
     def start(self, settings: Settings, record: Record) -> None:
         write_json(self.record_file, record, indent=2)

@@ -72,6 +72,8 @@ class ScheduleSettings(Section, frozen=True):
 
 class GamblerSettings(Section, frozen=True):
     enabled: bool = True
+    player: Literal["adversary", "tipster", "foreground", "loss"] = "adversary"
+    sharpness: Annotated[float, Meta(ge=0, le=1000)] = 8.0
     lambda_: Amount = msgspec.field(default=1.0, name="lambda")
     beta: Amount = 0.1
     loss: Literal["focal", "cross-entropy"] = "focal"

@@ -21,6 +21,7 @@ _COSTLY = (
     "runtime.",
     "schedule.batch_size",
     "gambler.enabled",
+    "gambler.player",
     "gambler.width",
     "gambler.image_mode",
 )
@@ -56,7 +57,7 @@ class Stopwatch:
         seconds: dict[Phase, float] = {}
         with hardware.own_randomness(), closing(batches):
             players = make_players(settings, len(self.material.classes.ids), hardware)
-            for phase in list(players.optimizers) * REPEATS:
+            for phase in list(players.turns) * REPEATS:
                 began = time.perf_counter()
                 update(players, phase, next(batches), settings, hardware)
                 seconds[phase] = min(seconds.get(phase, math.inf), time.perf_counter() - began)

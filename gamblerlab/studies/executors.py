@@ -28,9 +28,7 @@ SLURM_DEFAULTS = {"timeout_min": 24 * 60, "gpus_per_node": 1, "cpus_per_task": 8
 MAX_REQUEUES = 100
 
 
-def run_task(task: Task, device: str | None = None, threads: int | None = None) -> str | None:
-    if threads:
-        torch.set_num_threads(threads)
+def run_task(task: Task, device: str | None = None) -> str | None:
     sources = task.sources
     named = {} if sources.held_out else {"val": sources.val.data, "val_split": sources.val.split}
     try:
@@ -41,6 +39,7 @@ def run_task(task: Task, device: str | None = None, threads: int | None = None) 
             images=sources.train.images,
             settings=flatten(task.settings) | ({"runtime.device": device} if device else {}),
             resume=True,
+            weighting=task.weighting,
             **named,  # type: ignore[arg-type]
         )
     except (InputError, DivergenceError) as error:
@@ -69,6 +68,11 @@ def run_here(tasks: list[Task], jobs: int | None) -> Failures:
     return failures
 
 
+def _settle_in(threads: int) -> None:
+    torch.set_num_threads(threads)
+    logging.getLogger("gamblerlab").setLevel(logging.ERROR)  # the study has given the warnings
+
+
 def _side_by_side(tasks: list[Task], devices: list[str | None]) -> Failures:
     """Each run has a process of its own, so that its death is its own too."""
     free: SimpleQueue[str | None] = SimpleQueue()
@@ -83,8 +87,8 @@ def _side_by_side(tasks: list[Task], devices: list[str | None]) -> Failures:
         device = free.get()
         log.info("Starting %s%s.", task.out.name, f" on {device}" if device else "")
         try:
-            with ProcessPoolExecutor(1, context) as pool:
-                return pool.submit(run_task, task, device, threads).result()
+            with ProcessPoolExecutor(1, context, _settle_in, (threads,)) as pool:
+                return pool.submit(run_task, task, device).result()
         except BrokenProcessPool:
             return "Its process was killed."
         except KeyboardInterrupt:

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gamblerlab.analysis.arms import load_arms, training_set
+from gamblerlab.analysis.arms import Known, load_arms, training_set
 from gamblerlab.analysis.comparison import Comparison, rare_group
 from gamblerlab.analysis.correlation import Correlation, correlate_arms
 from gamblerlab.analysis.uncertainty import ALPHA, q_values
+from gamblerlab.runs.folder import RunFolder
 from gamblerlab.runs.sources import Sources
 from gamblerlab.studies.design import Value
 
@@ -26,6 +27,7 @@ class Contrast:
     label: str
     arm: str
     value: Value | None
+    reference: list[Path]
     runs: list[Path]
     correlation: Correlation
 
@@ -46,7 +48,7 @@ class Findings:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row per arm and value: both APs, and the difference with its interval and `q`."""
+        """A row per arm and value: both APs, their difference, its interval and `q`, and times."""
         rows = []
         for each in self.contrasts:
             overall = each.comparison.summary.iloc[0].drop(["name", "group", "instances", "images"])
@@ -55,8 +57,13 @@ class Findings:
                 "published": self.published.get((each.arm, each.value), np.nan),
                 "published_baseline": self.published.get((self.baseline, each.value), np.nan),
             }
+            minutes = {
+                name: np.mean([RunFolder(run).minutes for run in runs])
+                for name, runs in (("baseline_minutes", each.reference), ("minutes", each.runs))
+            }
             own = {"label": each.label, "arm": each.arm, "value": each.value}
-            rows.append(own | seeds | overall.to_dict() | (published if self.published else {}))
+            row = own | seeds | overall.to_dict() | minutes
+            rows.append(row | (published if self.published else {}))
         table = pd.DataFrame(rows)
         if rows:
             table["q"] = q_values(table["p"].to_numpy(np.float64))
@@ -111,6 +118,7 @@ def contrast_all(
             if arm == baseline and value != 1
         ]
     contrasts = []
+    known: Known = {}
     for label, arm, value, reference, runs in pairs:
         if reference and runs:
             arms = load_arms(
@@ -122,8 +130,9 @@ def contrast_all(
                 max_detections=None,
                 resamples=RESAMPLES,
                 seed=0,
+                known=known,
             )
-            train = training_set(None, None, runs)
+            train = training_set(None, None, runs[:1])
             correlation = correlate_arms(arms, train, groups=rare_group(None, runs, arms.truth))
-            contrasts.append(Contrast(label, arm, value, runs, correlation))
+            contrasts.append(Contrast(label, arm, value, reference, runs, correlation))
     return contrasts

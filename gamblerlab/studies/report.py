@@ -189,7 +189,8 @@ def _details(at: int, contrast: Contrast, findings: Findings) -> Section:
 
 def _betting(at: int, path: Path) -> tuple[list[str], list[Picture]]:
     run = RunFolder(path)
-    if not run.settings.gambler.enabled or run.record.weighting:
+    rules = run.settings.gambler
+    if not rules.enabled or rules.player != "adversary" or run.record.weighting:
         return [], []
     try:
         diagnosis = diagnose(path, limit=DIAGNOSED_IMAGES, batches=DIAGNOSED_BATCHES)

@@ -1,7 +1,7 @@
 """`study`: build the datasets, train, score, compare and draw."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -49,6 +49,7 @@ def study(
     val_split: str | None = None,
     images: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
+    weightings: Sequence[str] = (),
     seeds: int | None = None,
     dry_run: bool = False,
     executor: Literal["here", "slurm", "local"] = "here",
@@ -58,8 +59,9 @@ def study(
     """Run a study, named or from a TOML file, on `data`, and write `report.html` into `out`.
 
     Called again, it continues: finished runs whose settings and data are unchanged are kept.
-    `settings` apply to every run. `jobs` runs train at once, by default one per GPU; a script that
-    runs several needs a `__main__` guard. `submit` holds submitit's options for Slurm.
+    `settings` apply to every run. Each of `weightings`, as `package.module:name` or `file.py:name`,
+    is one more arm. `jobs` runs train at once, by default one per GPU; a script that runs several
+    needs a `__main__` guard. `submit` holds submitit's options for Slurm.
     """
     out, overrides = Path(out).resolve(), flatten(settings or {})
     design = design if isinstance(design, Design) else read_design(design)
@@ -68,14 +70,19 @@ def study(
     if any(count is not None and count < 1 for count in (seeds, jobs)):
         raise InputError("--seeds and --jobs must be at least 1.")
     claim(out, design)
-    design = msgspec.structs.replace(design, seeds=list(range(seeds)) if seeds else design.seeds)
+    own = _name_arms(weightings, design)
+    design = msgspec.structs.replace(
+        design,
+        seeds=_seeds(design.seeds, seeds) if seeds else design.seeds,
+        arms=design.arms | {name: {"gambler.enabled": True} for name in own},
+    )
     common = flatten(design.settings) | overrides
     rules = choose(common)[1].validation
     sources, whole = choose_sources(
         Path(data), split, Path(val) if val else None, val_split, Path(images) if images else None
     )
     material = gather(sources, whole, rules, val_chosen=bool(val or val_split))
-    cells, tasks = plan(design, overrides, sources, material, out)
+    cells, tasks = plan(design, overrides, own, sources, material, out)
     pending = [task for task in tasks if not task.finished]
     runs = pd.DataFrame(cells).assign(status="finished")
     runs.loc[runs["run"].isin([task.out.name for task in pending]), "status"] = "to do"
@@ -110,6 +117,21 @@ def study(
         f"failed: {failures[run]}" if run in failures else "finished" for run in runs["run"]
     ]
     return Study(runs, report(out, overwrite=True))
+
+
+def _name_arms(weightings: Sequence[str], design: Design) -> dict[str, str]:
+    arms: dict[str, str] = {}
+    for weighting in [weightings] if isinstance(weightings, str) else weightings:
+        name = weighting.rpartition(":")[2]
+        if name in design.arms or name in arms:
+            raise InputError(f"The study already has an arm called {name}. Rename the weighting.")
+        arms[name] = weighting
+    return arms
+
+
+def _seeds(listed: list[int], count: int) -> list[int]:
+    """The design's first seeds, and after those the next numbers."""
+    return [*listed, *range(max(listed) + 1, max(listed) + count)][:count]
 
 
 def claim(out: Path, design: Design) -> None:

@@ -82,6 +82,9 @@ def viz_bets(
 
     tables: list[list[pd.DataFrame]] = [[] for _ in picked]
     for name, checkpoint in checkpoints.items():
+        player = checkpoint.header.settings.gambler.player
+        if player != "adversary" and not all(subject.labelled for subject in picked):
+            raise InputError(f"The player of {name} is {player!r}, which bets only with labels.")
         probe = load_probe(checkpoint, device)
         for subject, own in zip(picked, tables, strict=True):
             [watched] = watch(probe, examples_for(probe, subject.dataset, [subject.file]))

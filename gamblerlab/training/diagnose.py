@@ -39,6 +39,8 @@ def diagnose(
     if batches < 1 or (limit is not None and limit < 1):
         raise InputError("--batches and --limit must be at least 1.")
     checkpoint = open_gambler(Path(run))
+    if (player := checkpoint.header.settings.gambler.player) != "adversary":
+        raise InputError(f"diagnose measures an adversary, but the player of {run} is {player!r}.")
     dataset = subjects(checkpoint, data, split)
     if len(dataset.objects) == 0:
         raise InputError(f"{dataset.split.path} has no boxes. For bets alone, use viz-bets.")

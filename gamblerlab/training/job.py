@@ -59,8 +59,10 @@ def carry_out(job: Job, team: Team) -> Evaluation:
             f"A batch of {unscaled.schedule.batch_size} cannot be shared by {team.size} devices."
         )
     weighting = find_weighting(job.weighting) if job.weighting else None
-    if weighting and not unscaled.gambler.enabled:
-        raise InputError("A weighting plays in the Gambler's place, so leave out --no-gambler.")
+    if weighting and (not unscaled.gambler.enabled or unscaled.gambler.player != "adversary"):
+        raise InputError(
+            "A weighting takes the Gambler's place: leave out --no-gambler and gambler.player."
+        )
     material, record = _read(job, run, unscaled, weighting)
     settings = resumed or resolve(job.chosen, material.train)
     if run.finished and settings.schedule.steps == run.settings.schedule.steps:

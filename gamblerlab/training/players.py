@@ -12,6 +12,8 @@ from gamblerlab.detector.d2 import Detectron2RetinaNet
 from gamblerlab.detector.interface import Detector
 from gamblerlab.detector.retinanet import RetinaNet
 from gamblerlab.gambler import Gambler
+from gamblerlab.gambler.controls import OnForeground, OnLoss
+from gamblerlab.gambler.tipster import Tipster
 from gamblerlab.runs.settings import DetectorSettings, GamblerSettings, ScheduleSettings, Settings
 from gamblerlab.training.hardware import Hardware
 from gamblerlab.training.weightings import MakeWeighting
@@ -30,10 +32,17 @@ class Players:
     optimizers: dict[Phase, torch.optim.Optimizer]
     updates: dict[Phase, int]
 
+    @property
+    def turns(self) -> dict[Phase, list[Phase]]:
+        """Who learns in each kind of update. A tipster does so within the detector's."""
+        if isinstance(self.weighting, Tipster):
+            return {"detector": list(PHASES)}
+        return {phase: [phase] for phase in self.optimizers}
+
     def next_phase(self, turns: GamblerSettings) -> Phase:
         cycle = self.updates["detector"] // turns.detector_updates
         owed = self.updates["gambler"] < (cycle + 1) * turns.gambler_updates
-        return "gambler" if owed and "gambler" in self.optimizers else "detector"
+        return "gambler" if owed and "gambler" in self.turns else "detector"
 
 
 def seed_torch(seed: int, phase: Phase, update: int, rank: int = 0) -> None:
@@ -52,8 +61,12 @@ def make_detector(settings: DetectorSettings, classes: int) -> Detector:
     return RetinaNet(settings, classes)
 
 
-def make_gambler(settings: GamblerSettings, classes: int, anchors: int) -> Gambler:
-    return Gambler(
+def make_gambler(settings: GamblerSettings, classes: int, anchors: int) -> nn.Module:
+    if settings.player == "foreground":
+        return OnForeground(settings.beta)
+    if settings.player == "loss":
+        return OnLoss()
+    return (Tipster if settings.player == "tipster" else Gambler)(
         classes,
         anchors,
         beta=settings.beta,

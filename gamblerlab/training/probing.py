@@ -19,8 +19,10 @@ from gamblerlab.data.load import load_dataset
 from gamblerlab.data.pictures import find_pictures
 from gamblerlab.data.problems import raise_fatal
 from gamblerlab.detector.anchors import STRIDES
+from gamblerlab.detector.losses import box_losses
 from gamblerlab.errors import InputError
 from gamblerlab.files import PathLike
+from gamblerlab.gambler.tipster import Tipster
 from gamblerlab.gambler.yardsticks import best_bet, foreground_bet
 from gamblerlab.runs.resolve import build, flatten
 from gamblerlab.runs.settings import Settings
@@ -98,22 +100,37 @@ def examples_for(probe: Probe, dataset: Dataset, files: list[ImageFile]) -> Exam
     )
 
 
-def _set_training(players: Players, training: bool) -> torch.nn.Module:
+def _set_training(players: Players, training: bool) -> None:
     assert players.weighting is not None
     players.detector.train(training)
-    return players.weighting.train(training)
+    players.weighting.train(training)
+
+
+@torch.no_grad()
+def _stakes_and_bets(probe: Probe, hand: Hand) -> tuple[Tensor, Tensor]:
+    """A tipster's stakes are the box losses."""
+    player = probe.players.weighting
+    assert player is not None
+    if isinstance(player, Tipster):
+        with probe.hardware.autocast():
+            found = probe.players.detector(hand.images)
+            tips = player(hand.images, found.logits, found.offsets, hand.labels)
+        stakes = box_losses(found, hand.labels, hand.boxes, probe.settings.loss.box)
+        return stakes, tips.exp() * (hand.labels >= 0)
+    game = frozen_round(probe.players, hand, probe.settings, probe.hardware)
+    with probe.hardware.autocast():
+        return game.losses, player(game)
 
 
 def watch(probe: Probe, examples: Examples) -> Iterator[Watched]:
     """Play each whole image on its own, with the statistics that the networks have learned."""
-    gambler, beta = _set_training(probe.players, False), probe.settings.gambler.beta
+    _set_training(probe.players, False)
+    beta = probe.settings.gambler.beta
     for batch in load_batches(examples, inference_draws(examples.sizes, 1), probe.hardware):
         [hand] = deal(probe.players, batch, probe.settings, probe.hardware)
-        game = frozen_round(probe.players, hand, probe.settings, probe.hardware)
+        losses, bets = _stakes_and_bets(probe, hand)
         anchors = probe.players.detector.anchors(hand.images)
-        with torch.no_grad(), probe.hardware.autocast():
-            bets = gambler(game)
-        rows = (game.losses, bets, foreground_bet(game.labels, beta), best_bet(game.losses, beta))
+        rows = (losses, bets, foreground_bet(hand.labels, beta), best_bet(losses, beta))
         level = np.repeat(np.log2(STRIDES).astype(np.int64), [len(each) for each in anchors])
         [index], [size] = batch.indices, batch.sizes
         corners = torch.cat(anchors).cpu().double().numpy().reshape(-1, 2, 2)
@@ -122,7 +139,7 @@ def watch(probe: Probe, examples: Examples) -> Iterator[Watched]:
             index,
             ImageBets(
                 level,
-                game.labels[0].cpu().numpy(),
+                hand.labels[0].cpu().numpy(),
                 *(row[0].cpu().double().numpy() for row in rows),
             ),
             corners.mean(axis=1),

@@ -1,23 +1,25 @@
 """The detector's update and the Gambler's."""
 
 import math
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gamblerlab.detector.anchors import label_anchors
-from gamblerlab.detector.losses import box_loss
-from gamblerlab.errors import DivergenceError
+from gamblerlab.detector.losses import box_losses
+from gamblerlab.errors import DivergenceError, InputError
 from gamblerlab.gambler import Round, anchor_losses, frozen, winnings
+from gamblerlab.gambler.tipster import Tipster, tip_loss, trust
 from gamblerlab.gambler.yardsticks import foreground_bet
 from gamblerlab.runs.settings import Settings
 from gamblerlab.training.hardware import Hardware
 from gamblerlab.training.loader import Batch
 from gamblerlab.training.players import Phase, Players, learning_rate, seed_torch
 
-Figures = dict[str, Tensor]  # one hand's parts of the batch's figures; "loss" is minimised
+Figures = dict[str, Tensor]  # one hand's parts of the batch's figures
+_MINIMISED = ("loss", "tip_loss")
 
 
 @dataclass(frozen=True)
@@ -45,23 +47,36 @@ def deal(players: Players, batch: Batch, settings: Settings, hardware: Hardware)
 def detector_objective(
     players: Players, hand: Hand, settings: Settings, hardware: Hardware
 ) -> Figures:
-    """Box loss + focal loss + lambda * winnings, against a frozen Gambler."""
+    """Box loss + focal loss + lambda * winnings, against a frozen Gambler.
+
+    A tipster adds no winnings: it weights the focal loss, and has a loss of its own.
+    """
     with hardware.autocast():
         predictions = players.learners["detector"](hand.images)
     focal = anchor_losses(predictions.logits, hand.labels, settings.loss.alpha, settings.loss.gamma)
-    box = box_loss(predictions, hand.labels, hand.boxes, settings.loss.box)
-    figures = {"class_loss": focal.sum() / hand.foreground, "box_loss": box / hand.foreground}
-    loss = figures["class_loss"] + settings.loss.box_weight * figures["box_loss"]
+    box = box_losses(predictions, hand.labels, hand.boxes, settings.loss.box)
+    figures = {"class_loss": focal.sum() / hand.foreground, "box_loss": box.sum() / hand.foreground}
+    boxing, rules = settings.loss.box_weight * figures["box_loss"], settings.gambler
     if players.weighting is None:
-        return {"loss": loss, **figures}
+        return {"loss": figures["class_loss"] + boxing, **figures}
 
-    rules = settings.gambler
+    if isinstance(players.weighting, Tipster):
+        with hardware.autocast():
+            seen = hand.images, predictions.logits, predictions.offsets, hand.labels
+            tips = players.learners["gambler"](*seen)
+        trusted = trust(tips, hand.labels, hand.boxes, rules.sharpness) * focal
+        figures["tip_loss"] = tip_loss(tips, box) / hand.foreground
+        return {"loss": trusted.sum() / hand.foreground + boxing, **figures}
+
     losses = focal if rules.loss == "focal" else _stakes(predictions.logits, hand, settings)
     game = Round(hand.images, predictions.logits, hand.labels, losses)
-    with frozen(players.weighting), hardware.autocast():
-        weights = players.weighting(game.detach() if rules.flow == "loss" else game)
+    with frozen(players.weighting):
+        weights = _bets(
+            players.weighting, game.detach() if rules.flow == "loss" else game, hardware
+        )
     won = hand.share * winnings(weights, losses.detach() if rules.flow == "bets" else losses)
-    return {"loss": loss + rules.lambda_ * won, **figures, "winnings": won}
+    loss = figures["class_loss"] + boxing + rules.lambda_ * won
+    return {"loss": loss, **figures, "winnings": won}
 
 
 def gambler_objective(
@@ -69,8 +84,7 @@ def gambler_objective(
 ) -> Figures:
     """Minus the winnings, against a frozen detector."""
     game = frozen_round(players, hand, settings, hardware)
-    with hardware.autocast():
-        weights = players.learners["gambler"](game)
+    weights = _bets(players.learners["gambler"], game, hardware)
     won = winnings(weights, game.losses)
     figures = {
         "loss": -won,
@@ -91,6 +105,19 @@ def frozen_round(players: Players, hand: Hand, settings: Settings, hardware: Har
         return Round(hand.images, logits, hand.labels, _stakes(logits, hand, settings))
 
 
+def _bets(weighting: nn.Module, game: Round, hardware: Hardware) -> Tensor:
+    with hardware.autocast():
+        weights = weighting(game)
+    # Any other shape might broadcast against the losses, and train on nonsense.
+    if not isinstance(weights, Tensor) or weights.shape != game.losses.shape:
+        given = tuple(weights.shape) if isinstance(weights, Tensor) else type(weights).__name__
+        raise InputError(
+            "A weighting must return a tensor with a weight for each image and anchor, here "
+            f"{tuple(game.losses.shape)}, but this one gave {given}."
+        )
+    return weights
+
+
 def _stakes(logits: list[Tensor], hand: Hand, settings: Settings) -> Tensor:
     if settings.gambler.loss == "focal":
         return anchor_losses(logits, hand.labels, settings.loss.alpha, settings.loss.gamma)
@@ -100,25 +127,26 @@ def _stakes(logits: list[Tensor], hand: Hand, settings: Settings) -> Tensor:
 def update(
     players: Players, phase: Phase, batch: Batch, settings: Settings, hardware: Hardware
 ) -> dict[str, float]:
-    """Move one player by one step, and return the figures to log."""
-    team = hardware.team
+    """Move the players whose turn it is by one step, and return the figures to log."""
+    team, movers = hardware.team, players.turns[phase]
     seed_torch(settings.seed, phase, players.updates[phase] + 1, team.rank)
     objective = detector_objective if phase == "detector" else gambler_objective
     hands, parts = deal(players, batch, settings, hardware), []
     for hand in hands:
-        alone = team.size > 1 and hand is not hands[-1]
-        with players.learners[phase].no_sync() if alone else nullcontext():  # type: ignore[operator]
+        with ExitStack() as stack:
+            for mover in movers if team.size > 1 and hand is not hands[-1] else ():
+                stack.enter_context(players.learners[mover].no_sync())  # type: ignore[operator]
             figures = objective(players, hand, settings, hardware)
-            (team.size * figures["loss"]).backward()  # DDP averages what should add up
+            # DDP averages what should add up.
+            torch.autograd.backward(
+                [team.size * figures[name] for name in _MINIMISED if name in figures]
+            )
         parts.append(torch.stack(list(figures.values())).detach())
 
-    optimizer = players.optimizers[phase]
-    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-    limit = settings.schedule.clip_norm if phase == "detector" else math.inf
-    norm = torch.nn.utils.clip_grad_norm_(parameters, limit, foreach=True)
-    totals = torch.cat([team.total(torch.stack(parts).sum(dim=0)), norm[None]])
-    values = dict(zip([*figures, "gradient_norm"], totals.tolist(), strict=True))
-    if not all(map(math.isfinite, values.values())):
+    norms = torch.stack([_clip(players, mover, settings) for mover in movers])
+    totals = torch.cat([team.total(torch.stack(parts).sum(dim=0)), norms]).tolist()
+    values = dict(zip([*figures, "gradient_norm"], totals, strict=False))
+    if not all(map(math.isfinite, totals)):
         raise DivergenceError(
             f"Training diverged in {phase} update {players.updates[phase] + 1:,}: the loss is "
             f"{values['loss']:g} and its gradient's norm {values['gradient_norm']:g}. Lower "
@@ -126,13 +154,23 @@ def update(
             "Any checkpoints already saved are kept."
         )
 
-    rate = learning_rate(settings, phase, players.updates["detector"])
-    for group in optimizer.param_groups:
-        group["lr"] = rate * group["factor"]
-    optimizer.step()
-    optimizer.zero_grad()
+    rates = {mover: learning_rate(settings, mover, players.updates["detector"]) for mover in movers}
+    for mover, rate in rates.items():
+        optimizer = players.optimizers[mover]
+        for group in optimizer.param_groups:
+            group["lr"] = rate * group["factor"]
+        optimizer.step()
+        optimizer.zero_grad()
     players.updates[phase] += 1
     if values.get("uniform_winnings"):
         values["multiple"] = values["winnings"] / values["uniform_winnings"]
         values["foreground_multiple"] = values["foreground_winnings"] / values["uniform_winnings"]
-    return values | {"rate": rate}
+    return values | {"rate": rates[phase]}
+
+
+def _clip(players: Players, mover: Phase, settings: Settings) -> Tensor:
+    """The norm of a player's gradient. Only the detector's is then limited."""
+    groups = players.optimizers[mover].param_groups
+    parameters = [parameter for group in groups for parameter in group["params"]]
+    limit = settings.schedule.clip_norm if mover == "detector" else math.inf
+    return torch.nn.utils.clip_grad_norm_(parameters, limit, foreach=True)

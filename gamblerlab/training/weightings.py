@@ -1,5 +1,6 @@
 """A user's own anchor weighting, by name."""
 
+import inspect
 import pkgutil
 import runpy
 from collections.abc import Callable
@@ -28,3 +29,9 @@ def find_weighting(weighting: MakeWeighting | str) -> MakeWeighting:
     if not callable(found):
         raise InputError(f"The weighting {weighting} is not a class or a function.")
     return found
+
+
+def source_of(weighting: str) -> Path:
+    """The file that defines the weighting at `package.module:name` or `file.py:name`."""
+    found, place = find_weighting(weighting), weighting.rpartition(":")[0]
+    return Path(place if place.endswith(".py") else inspect.getfile(found))

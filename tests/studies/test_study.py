@@ -58,7 +58,7 @@ def test_every_built_in_study_plans_its_runs_and_shares_the_baseline(scenes, tmp
         "smoothing": 7,
         "subsets": 10,
     }
-    assert counts == {name: 3 * runs for name, runs in per_seed.items()}
+    assert counts == {name: 3 * runs for name, runs in per_seed.items()} | {"remedies": 5 * 10}
     assert not list(tmp_path.iterdir())
 
 
@@ -80,6 +80,29 @@ def test_only_what_changed_is_trained_again(scenes, tmp_path, trained):
     labels["annotations"].pop()
     write(moved / "annotations/instances_val.json", labels)
     assert newly_trained(moved) == ["baseline", "gambler"]
+
+
+def test_an_own_weighting_is_an_arm_that_is_trained_again_when_its_code_changes(
+    scenes, tmp_path, trained
+):
+    design = write(tmp_path / "s.toml", PAIR.replace("[0]", "[7]"))
+    code = (Path(__file__).parents[2] / "examples/own_weighting.py").read_text()
+
+    def run(code, **options):
+        trained.clear()
+        own = [f"{write(tmp_path / 'own.py', code)}:FavourTheSure"]
+        return study(design, scenes, tmp_path / "out", settings=SHORT, weightings=own, **options)
+
+    table = run(code).findings.table
+    assert table["arm"].tolist() == ["gambler", "FavourTheSure"]
+    runs = [RunFolder(tmp_path / "out/runs" / name) for name in trained]
+    assert [run.record.weighting for run in runs] == [None, None, "FavourTheSure"]
+    minutes = [sum(line["seconds"] for line in read_lines(run.metrics)) / 60 for run in runs]
+    assert [table["baseline_minutes"][0], *table["minutes"]] == pytest.approx(minutes)
+    run(code + "# edited")
+    assert [name[:19] for name in trained] == ["FavourTheSure-seed7"]
+    left = run(code, seeds=3, dry_run=True).runs.query("status == 'to do'")
+    assert left["seed"].tolist() == [8, 8, 8, 9, 9, 9]
 
 
 def test_it_resumes_after_an_interruption(scenes, tmp_path, trained, monkeypatch):

@@ -50,3 +50,11 @@ def test_a_gpu_checkpoint_gives_the_same_answers_on_the_cpu(runs, scenes):
         for each in ("cpu", "cuda")
     ]
     assert won[0].tolist() == pytest.approx(won[1].tolist(), rel=0.02)
+
+
+def test_a_tipster_follows_the_cpu(scenes, tmp_path):
+    chosen = SETTINGS | {"gambler.player": "tipster", "gambler.sharpness": 1}
+    for device, precision in (("cpu", "float32"), ("cuda", "bfloat16")):
+        own = {"runtime.device": device, "runtime.precision": precision}
+        train(scenes, tmp_path / device, settings=chosen | own)
+    assert losses(tmp_path / "cuda") == pytest.approx(losses(tmp_path / "cpu"), rel=0.1)

@@ -187,3 +187,16 @@ def test_other_numbering_in_the_data_changes_nothing(tiny_run, scenes, tmp_path)
     val["categories"].reverse()
     other = diagnose(tiny_run, write(tmp_path / "val.json", val), images=scenes / "val", batches=1)
     assert other.budget.equals(diagnose(tiny_run, batches=1).budget)
+
+
+def test_a_tipsters_bets_lie_on_the_foreground_and_need_labels(scenes, tmp_path):
+    run = tmp_path / "run"
+    train(scenes, run, settings=TINY | {"gambler.player": "tipster"})
+    [own] = viz_bets(run, hardest=1)
+    totals = own.anchors.groupby(own.anchors["kind"] == "foreground")[["bet", "loss"]].sum()
+    assert totals["bet"].tolist() == pytest.approx([0, 1])
+    assert (totals["loss"] > 0).tolist() == [False, True]
+    with pytest.raises(InputError, match="bets only with labels"):
+        viz_bets(run, chosen=[write_image(tmp_path / "bare.jpg")])
+    with pytest.raises(InputError, match="measures an adversary"):
+        diagnose(run)

@@ -93,3 +93,13 @@ def test_a_finished_run_can_be_lengthened(scenes, tmp_path):
         train(scenes, tmp_path / run, settings=constant | {"schedule.steps": steps}, resume=True)
     for name in ("metrics.jsonl", "validation.jsonl"):
         assert timeless(tmp_path / "parts" / name) == timeless(tmp_path / "whole" / name)
+
+
+def test_a_tipster_resumes_exactly(scenes, tmp_path):
+    chosen = SETTINGS | {"gambler.player": "tipster", "schedule.decay": "milestones"}
+    chosen |= {"schedule.warmup": 0}
+    for run, steps in (("whole", 5), ("parts", 2), ("parts", 5)):
+        train(scenes, tmp_path / run, settings=chosen | {"schedule.steps": steps}, resume=True)
+    ours, theirs = (open_checkpoint(tmp_path / run).tensors("") for run in ("parts", "whole"))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+    assert any(name.startswith("optimizer.gambler.") for name in ours)

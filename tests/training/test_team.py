@@ -145,3 +145,13 @@ def test_a_killed_member_ends_the_job_sigterm_saves_and_resuming_equals_never_st
     ours, theirs = (open_checkpoint(each).tensors("") for each in (run, tmp_path / "unbroken"))
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
     assert read(run / "results.json") == read(tmp_path / "unbroken/results.json")
+
+
+def test_a_tipster_trains_on_two_processes_of_which_one_has_no_objects(uneven, tmp_path):
+    chosen = PLAIN | {"gambler.player": "tipster", "gambler.sharpness": 0}
+    labels, runs = uneven[0], [tmp_path / "shared", tmp_path / "baseline"]
+    train(labels, runs[0], val=labels, settings=chosen | {"runtime.images_per_pass": 2}, devices=2)
+    train(labels, runs[1], val=labels, settings=PLAIN | {"gambler.enabled": False})
+    ours, theirs = (open_checkpoint(run).tensors("detector.") for run in runs)
+    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-5)
+    assert all(line["tip_loss"] > 0 for line in read_lines(runs[0] / "metrics.jsonl"))

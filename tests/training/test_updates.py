@@ -12,7 +12,13 @@ from gamblerlab.runs.resolve import resolve
 from gamblerlab.training.hardware import choose_hardware
 from gamblerlab.training.loader import Examples, load_batches, training_draws
 from gamblerlab.training.players import learning_rate, make_players
-from gamblerlab.training.updates import deal, detector_objective, gambler_objective, update
+from gamblerlab.training.updates import (
+    deal,
+    detector_objective,
+    frozen_round,
+    gambler_objective,
+    update,
+)
 from support import TINY
 
 THESIS = TINY | {"preset": "thesis-coco", "input.image_size": 160, "input.short_side": 0}
@@ -173,3 +179,46 @@ def test_the_thesis_schedule():
     }
     assert rates["detector"] == pytest.approx([1e-5, 0.005005, 0.01, 0.01, 1e-3, 1e-4])
     assert rates["gambler"] == pytest.approx([1e-4] * 4 + [1e-5, 1e-6])
+
+
+TIPSTER = TINY | {"gambler.player": "tipster"}
+
+
+def test_a_tipster_learns_within_the_detectors_update_and_neither_steers_the_other(scenes):
+    settings, hardware, players, batches = table(scenes, TIPSTER)
+    assert players.next_phase(settings.gambler) == "detector"
+    networks = {"loss": players.detector, "tip_loss": players.weighting}
+    for name in networks:
+        [hand] = deal(players, next(batches), settings, hardware)
+        detector_objective(players, hand, settings, hardware)[name].backward()
+        for other, network in networks.items():
+            assert any(each.grad is not None for each in network.parameters()) == (other == name)
+            network.zero_grad()
+    layers = players.detector.classify[-1], players.weighting.network.outputs[0]
+    before = [layer.weight.clone() for layer in layers]
+    update(players, "detector", next(batches), settings, hardware)
+    assert not any(map(torch.equal, before, [layer.weight for layer in layers]))
+    assert players.updates == {"detector": 1, "gambler": 0}
+
+
+def test_with_no_sharpness_a_tipster_leaves_the_detector_as_the_baseline(scenes):
+    states = []
+    for chosen in (TIPSTER | {"gambler.sharpness": 0}, TINY | {"gambler.enabled": False}, TIPSTER):
+        settings, hardware, players, batches = table(scenes, chosen)
+        for _ in range(3):
+            update(players, "detector", next(batches), settings, hardware)
+        states.append(players.detector.classify[-1].weight)
+    assert torch.equal(states[0], states[1])
+    assert not torch.equal(states[2], states[1])
+
+
+@pytest.mark.parametrize("player", ["foreground", "loss"])
+def test_the_controls_add_their_winnings_and_take_no_turn(scenes, player):
+    settings, hardware, players, batches = table(scenes, TINY | {"gambler.player": player})
+    [hand] = deal(players, next(batches), settings, hardware)
+    losses = frozen_round(players, hand, settings, hardware).losses
+    bets = {"foreground": (hand.labels >= 0) + 0.1, "loss": losses}[player]
+    won = 8 * ((bets * losses).sum(1) / bets.sum(1)).mean()
+    figures = detector_objective(players, hand, settings, hardware)
+    assert figures["winnings"].item() == pytest.approx(won.item(), rel=0.01)
+    assert players.next_phase(settings.gambler) == "detector"

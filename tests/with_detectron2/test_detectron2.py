@@ -19,7 +19,7 @@ from gamblerlab import InputError, diagnose, predict, register_dataset, train, v
 from gamblerlab.detector.anchors import Targets, label_anchors
 from gamblerlab.detector.decoding import decode
 from gamblerlab.detector.interface import Predictions
-from gamblerlab.detector.losses import box_loss
+from gamblerlab.detector.losses import box_losses
 from gamblerlab.detector.retinanet import RetinaNet
 from gamblerlab.gambler import anchor_losses
 from gamblerlab.runs.settings import DetectorSettings
@@ -99,7 +99,7 @@ def test_anchors_labels_losses_and_detections_on_the_same_logits(config_file, si
         anchor_losses(logits, labels).sum() / foreground, expected["loss_cls"]
     )
     torch.testing.assert_close(
-        box_loss(ours, labels, boxes, "smooth-l1") / foreground, expected["loss_box_reg"]
+        box_losses(ours, labels, boxes, "smooth-l1").sum() / foreground, expected["loss_box_reg"]
     )
 
     copies = [[each.clone() for each in part] for part in (logits, offsets)]

@@ -45,9 +45,12 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        text = read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text (byte {error.start}). Save it so.") from error
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text: it holds zero bytes, as UTF-16 does.")
+    return text
 
 
 def map_json(path: Path) -> memoryview:

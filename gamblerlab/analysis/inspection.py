@@ -130,6 +130,7 @@ def _class_table(datasets: list[Dataset]) -> dict[str, Any]:
     return {name: [row[at] for row in rows.values()] for at, name in enumerate(names)}
 
 
+@np.errstate(over="ignore", invalid="ignore")  # the boxes may be unsound
 def _oddities(dataset: Dataset) -> Problems:
     """What no other command needs to stop for, but a user may want to know."""
     problems = Problems(dataset.split.path)

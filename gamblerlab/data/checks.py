@@ -9,15 +9,17 @@ from gamblerlab.data.dataset import Dataset, Floats, Ints
 from gamblerlab.data.problems import Problems
 
 EDGE_SLACK = 0.5  # pixels that rounding may add
+MAX_PIXELS = 10**9  # of a coordinate or an image's side
 
 
 def check_coordinates(
     boxes: Floats, sizes: Ints, describe: Callable[[int], str], problems: Problems
 ) -> None:
     """Catch boxes that are not pixels in the stated order. `sizes` is each box's image's."""
-    if not np.isfinite(boxes).all():
-        rows = np.flatnonzero(~np.isfinite(boxes).all(axis=1))
-        problems.add("not-finite", "Boxes hold NaN or infinity.", rows, describe, severity="error")
+    if not -MAX_PIXELS <= boxes.min(initial=0) <= boxes.max(initial=0) <= MAX_PIXELS:
+        rows = np.flatnonzero(~(abs(boxes) <= MAX_PIXELS).all(axis=1))
+        message = "Boxes hold NaN or infinity, or reach past a billion pixels."
+        problems.add("not-finite", message, rows, describe, severity="error")
     elif len(boxes) and 0 < boxes[:, 2:].max() <= 2.5:
         message = "Boxes look normalised to 0-1, but must be in pixels."
         problems.add("normalised", message, range(len(boxes)), describe, severity="error")

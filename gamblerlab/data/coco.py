@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from gamblerlab.data.checks import repeated
+from gamblerlab.data.checks import MAX_PIXELS, repeated
 from gamblerlab.data.dataset import (
     Dataset,
     Federation,
@@ -26,7 +26,7 @@ from gamblerlab.files import decode_json, map_json
 
 GROUPS = ("r", "c", "f")
 CategoryId = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
-Side = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+Side = Annotated[float, msgspec.Meta(ge=0, le=MAX_PIXELS)]
 _PACKED_BOX = np.dtype([("mark", "u1"), ("sides", [("mark", "u1"), ("value", ">f8")], 4)])
 
 
@@ -199,7 +199,7 @@ def _objects(
         lambda row: f"annotation {ids[row]}",
     )
     difficult: Flags = column(annotations, "difficult", np.bool_)
-    flag = column(annotations, "iscrowd", np.float32)
+    flag = column(annotations, "iscrowd", np.float64)
     crowd = flag > 0
     problems.add(
         "missing-field",

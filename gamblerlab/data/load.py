@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from gamblerlab.data.checks import check_dataset
 from gamblerlab.data.coco import read_coco
 from gamblerlab.data.dataset import Dataset, Role, Split
@@ -23,6 +25,7 @@ def load_dataset(data: PathLike, split: str | None = None, *, default: Role = "t
     return require_sound(read_split(choose_split(splits, split, default), splits))
 
 
+@np.errstate(over="ignore", invalid="ignore")  # absurd numbers are reported with their records
 def read_split(split: Split, siblings: list[Split]) -> Dataset:
     """Read one split and note its problems, fatal or not."""
     if split.format == "voc":

@@ -87,6 +87,7 @@ def _pieces(path: Path, shape: Any) -> Iterator[list[Any]]:
         raise
 
 
+@np.errstate(over="ignore", invalid="ignore")  # absurd numbers are reported with their records
 def read_detections(path: Path, truth: Dataset, *, agnostic: bool = False) -> Detections:
     """Read a COCO results file, refusing one that does not belong to `truth`.
 

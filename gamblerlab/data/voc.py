@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from gamblerlab.data.checks import MAX_PIXELS
 from gamblerlab.data.dataset import Dataset, Split, plain_objects
 from gamblerlab.data.paths import base_name, fold, image_files, listing
 from gamblerlab.data.problems import Problems
@@ -27,8 +28,8 @@ def read_voc(split: Split, siblings: Iterable[Split]) -> Dataset:
     rows, sizes, broken = [], [], []
     for image, (file, root) in enumerate(zip(files, roots, strict=True)):
         try:
-            sizes.append([round(_number(root, f"size/{side}", 0)) for side in ("width", "height")])
-        except (ValueError, OverflowError) as error:
+            sizes.append([_side(root, "width"), _side(root, "height")])
+        except ValueError as error:
             sizes.append([0, 0])
             broken.append(f"{file.name}: {error}")
         # Direct children only: a person's head and hands are nested `part`s, not objects.
@@ -100,6 +101,13 @@ def _number(node: ElementTree.Element, tag: str, default: float | None = None) -
         return float(text)
     except ValueError:
         raise ValueError(f"<{tag}> is {text!r}, not a number") from None
+
+
+def _side(root: ElementTree.Element, name: str) -> int:
+    side = _number(root, f"size/{name}", 0)
+    if not 0 <= side <= MAX_PIXELS:
+        raise ValueError(f"the image's {name} cannot be {side:g}")
+    return round(side)
 
 
 def _corners(node: ElementTree.Element) -> tuple[float, float, float, float]:

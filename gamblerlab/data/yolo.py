@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 
 from gamblerlab.data.checks import repeated
+from gamblerlab.data.coco import CategoryId
 from gamblerlab.data.dataset import Dataset, ImageId, Split, plain_objects
 from gamblerlab.data.images import read_headers
 from gamblerlab.data.paths import fold, image_files, listing, relocate
@@ -23,7 +24,7 @@ YAML_SUFFIXES = (".yaml", ".yml")
 class Description(msgspec.Struct):
     """What gamblerlab reads of a `data.yaml`."""
 
-    names: list[str] | dict[int, str] | str = []
+    names: list[str] | dict[CategoryId, str] | str = []
     path: str = ""
     train: str | list[str] = []
     val: str | list[str] = []
@@ -36,8 +37,10 @@ def read_description(path: Path) -> Description:
     try:
         # This loader builds only strings, so a class called `no` or `1.10` keeps its name.
         content = yaml.load(read_text(path), Loader=yaml.BaseLoader)
-        return msgspec.convert(content, Description, strict=False)
-    except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
+        description = msgspec.convert(content, Description, strict=False)
+        msgspec.json.encode(description)  # YAML can spell half a character, which no output can
+        return description
+    except (yaml.YAMLError, msgspec.ValidationError, RecursionError, UnicodeError) as error:
         raise InputError(f"{path} is not a YOLO dataset description: {error}") from error
 
 

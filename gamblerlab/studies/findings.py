@@ -58,7 +58,7 @@ class Findings:
                 "published_baseline": self.published.get((self.baseline, each.value), np.nan),
             }
             minutes = {
-                name: np.mean([RunFolder(run).minutes for run in runs])
+                name: np.median([RunFolder(run).minutes for run in runs])
                 for name, runs in (("baseline_minutes", each.reference), ("minutes", each.runs))
             }
             own = {"label": each.label, "arm": each.arm, "value": each.value}

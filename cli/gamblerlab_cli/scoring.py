@@ -1,5 +1,6 @@
 """Commands that score detections."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,6 +27,20 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         say(note)
 
 
+def _start_numba_without_blas() -> None:
+    """numba imports all of scipy.linalg to look for BLAS, a seventh of `evaluate`'s time.
+
+    No compiled loop of ours uses it. The library leaves this alone, as a caller's loops may.
+    """
+    name = "scipy.linalg.cython_blas"
+    if name not in sys.modules:
+        sys.modules[name] = None  # type: ignore[assignment]
+        try:
+            import numba.np.arraymath  # noqa: F401
+        finally:
+            del sys.modules[name]
+
+
 def evaluate(
     paths: Annotated[
         list[Path],
@@ -47,6 +62,7 @@ def evaluate(
     """
     if len(paths) > 2:
         raise InputError("evaluate takes DATA and one RESULTS.")
+    _start_numba_without_blas()
     evaluation = gamblerlab.evaluate(
         paths[0] if len(paths) == 2 else None,
         paths[-1],

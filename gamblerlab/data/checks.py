@@ -34,9 +34,11 @@ def check_coordinates(
 def _spilled_by_xyxy(boxes: Floats, sizes: Ints) -> Ints:
     """Rows past the edge, if reading the whole file as corners explains them; otherwise none."""
     none = np.empty(0, np.int64)
-    recorded = boxes[:, 2:] - boxes[:, :2]
-    if len(boxes) < 2 or (recorded < boxes[:, :2] - EDGE_SLACK).any(axis=1).mean() > 0.01:
+    x0, y0, x1, y1 = boxes.T
+    backwards = (x1 - x0 < x0 - EDGE_SLACK) | (y1 - y0 < y0 - EDGE_SLACK)
+    if len(boxes) < 2 or backwards.mean() > 0.01:
         return none
+    recorded = boxes[:, 2:] - boxes[:, :2]
     limit = np.where(sizes > 0, sizes * 1.02, np.inf)
     spilled = (boxes[:, 2:] > limit).any(axis=1)
     explained = spilled & (recorded <= limit).all(axis=1)

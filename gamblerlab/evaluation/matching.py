@@ -45,7 +45,7 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
 
     # Ties fall to the lower image id and then to file order, as in the official scorers.
     rows = _sort_by(id_rank(truth)[found.image])
-    rows = rows[np.argsort(-found.score[rows], kind="stable")]
+    rows = rows[_best_first(found.score[rows])]
     group, true_group = {
         "coco": (cell, true_cell),
         "lvis": (found.image, objects.image),
@@ -75,7 +75,7 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
     taken = np.zeros(counted.shape, np.uint16)
     hit[by_image], matched[by_image], taken[true_rows] = _match_cells(
         cell[queue],
-        found.boxes[queue],
+        found.boxes.take(queue, axis=0),
         area[queue],
         true_cell[true_rows],
         objects.boxes[true_rows],
@@ -113,6 +113,13 @@ def id_rank(truth: Dataset) -> Ints:
 def _sort_by(keys: Ints) -> Ints:
     """A stable order of non-negative keys. NumPy sorts 16-bit ones in linear time."""
     return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+
+
+def _best_first(scores: Floats) -> Ints:
+    """A stable order by falling score, from two unstable sorts, which NumPy vectorises."""
+    order = np.argsort(-scores)
+    ranks = np.cumsum(np.diff(scores[order], prepend=np.inf) != 0)
+    return np.sort(ranks << 32 | order) & 0xFFFFFFFF
 
 
 def _among_first(group: Ints, cap: int) -> Flags:

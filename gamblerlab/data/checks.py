@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gamblerlab.data.dataset import Dataset, Floats, Ints
+from gamblerlab.data.paths import fold
 from gamblerlab.data.problems import Problems
 
 EDGE_SLACK = 0.5  # pixels that rounding may add
@@ -65,6 +66,17 @@ def check_dataset(dataset: Dataset) -> Problems:
             np.flatnonzero((np.minimum(x0, y0) < -EDGE_SLACK) | (x1 > width) | (y1 > height)),
             dataset.describe,
         )
+    first: dict[str, str] = {}
+    used = [name for name, count in zip(dataset.names, dataset.instances, strict=True) if count]
+    problems.add(
+        "similar-names",
+        "Class names differ only in case or spacing, and count as separate classes.",
+        [
+            f"{twin!r} and {name!r}"
+            for name in used
+            if (twin := first.setdefault("".join(fold(name).split()), name)) != name
+        ],
+    )
     problems.add(
         "duplicate-image-id",
         "Image ids are used twice, so boxes cannot be told apart.",

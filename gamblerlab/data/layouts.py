@@ -150,7 +150,7 @@ def _described_splits(file: Path) -> list[Split]:
     description = read_description(file)
     roots = [relocate(description.path, [file.parent]), file.parent]
     splits = []
-    for name in ("train", "val", "valid", "test"):
+    for name in ("train", "val", "valid", "validation", "test"):
         places = getattr(description, name)
         places = [places] if isinstance(places, str) else places
         members = tuple(relocate(each, roots) for each in places if each not in ("", "null", "~"))

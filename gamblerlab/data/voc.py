@@ -1,5 +1,6 @@
 """PASCAL VOC: one XML file per image."""
 
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from xml.etree import ElementTree
@@ -90,7 +91,8 @@ def _parse(file: Path) -> ElementTree.Element:
 
 
 def _name(node: ElementTree.Element) -> str:
-    return (node.findtext("name") or "").strip()
+    """In one Unicode form, since a class is known by its name alone."""
+    return unicodedata.normalize("NFC", (node.findtext("name") or "").strip())
 
 
 def _number(node: ElementTree.Element, tag: str, default: float | None = None) -> float:

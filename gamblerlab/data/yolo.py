@@ -4,6 +4,7 @@ import math
 import os
 from functools import cache
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -25,10 +26,12 @@ class Description(msgspec.Struct):
     """What gamblerlab reads of a `data.yaml`."""
 
     names: list[str] | dict[CategoryId, str] | str = []
+    nc: Annotated[int, msgspec.Meta(ge=1, le=10**6)] | None = None
     path: str = ""
     train: str | list[str] = []
     val: str | list[str] = []
     valid: str | list[str] = []
+    validation: str | list[str] = []
     test: str | list[str] = []
     kpt_shape: list[str] | str = []
 
@@ -47,9 +50,13 @@ def read_description(path: Path) -> Description:
 def _class_names(path: Path) -> dict[int, str]:
     if path.suffix.lower() not in YAML_SUFFIXES:
         return dict(enumerate(name.strip() for name in read_text(path).strip().splitlines()))
-    names = read_description(path).names
+    description = read_description(path)
+    count = description.nc
+    names = description.names or [f"class_{at}" for at in range(count or 0)]
     if isinstance(names, str) or not names:
         raise InputError(f"{path} must list the classes under `names`.")
+    if count not in (None, len(names)):  # after a lost comma, say, every later name is misplaced
+        raise InputError(f"{path} has nc: {count}, but lists {len(names)} names.")
     return dict(sorted(names.items()) if isinstance(names, dict) else enumerate(names))
 
 

@@ -1,22 +1,18 @@
 """From the DATA and RESULTS that a user names to match tables."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from gamblerlab.data.dataset import Dataset
 from gamblerlab.data.load import load_dataset
 from gamblerlab.data.results import Detections, read_detections
 from gamblerlab.errors import InputError
 from gamblerlab.evaluation.matching import MatchTable, match
+from gamblerlab.evaluation.numbering import refuse_misnumbered
 from gamblerlab.evaluation.protocol import Protocol, choose_protocol
 from gamblerlab.files import PathLike
 from gamblerlab.runs.folder import RunFolder
 from gamblerlab.runs.sources import identity
-
-MIN_TELLING_HITS = 20
 
 
 def runs_among(results: Sequence[Path]) -> list[RunFolder]:
@@ -84,38 +80,5 @@ def load_matches(
     found = read_detections(file, truth)
     table = match(truth, found, protocol)
     if not RunFolder(results).started:
-        _refuse_misnumbered(file, found, table)
+        refuse_misnumbered(file, found, table)
     return found, table
-
-
-def _refuse_misnumbered(file: Path, found: Detections, table: MatchTable) -> None:
-    """Class indices can all be valid ids, as after Roboflow's unused category 0, and yet wrong.
-
-    The sign is that almost nothing is found, and far more would be under another numbering.
-    """
-    truth = table.truth
-
-    def hits(table: MatchTable) -> int:
-        return int((table.hit[:, 0] & 1).sum())
-
-    if 4 * hits(table) >= min(len(found), len(truth.objects)) or np.ptp(found.category) == 0:
-        return
-    ids = truth.category_ids
-    in_order = np.argsort(ids)
-    rank = np.argsort(in_order)
-    readings = {
-        "one too low": rank + 1,
-        "one too high": rank - 1,
-        "like contiguous class indices from 0": ids,
-        "like contiguous class indices from 1": ids - 1,
-    }
-    for cause, meant in readings.items():
-        meant = meant[found.category]
-        if ((meant >= 0) & (meant < len(ids))).all():
-            better = hits(match(truth, replace(found, category=in_order[meant]), table.protocol))
-            if better >= max(MIN_TELLING_HITS, 4 * hits(table)):
-                raise InputError(
-                    f"{file}: the category ids look {cause}. As they stand {hits(table):,} "
-                    f"detections hit an object; corrected, {better:,} would. Write the ids of "
-                    f"{truth.split.path}."
-                )

@@ -239,3 +239,26 @@ def test_real_datasets(real, data, splits, images, boxes, classes):
     assert len({file.path for part in parts for file in find_images(part)}) == images
     assert sum(len(part.objects) for part in parts) == boxes
     assert {len(part.names) for part in parts} == {classes}
+
+
+def test_a_yolo_description_with_a_count_of_classes_and_a_validation_key(tmp_path):
+    for split in ("a", "b"):
+        write_image(tmp_path / f"images/{split}/{split}.jpg")
+        write(tmp_path / f"labels/{split}/{split}.txt", "1 0.5 0.5 0.2 0.2")
+    start = "train: images/a\nvalidation: images/b\nnc: 2\n"
+    val = load_dataset(write(tmp_path / "data.yaml", start), "val")
+    assert (val.image_ids, val.names) == (["b"], ["class_0", "class_1"])
+    with pytest.raises(InputError, match="nc: 2, but lists 1 names"):
+        load_dataset(write(tmp_path / "data.yaml", f"{start}names: [cat dog]"))
+
+
+def test_voc_names_in_another_unicode_form_are_one_class_and_in_another_case_two(tmp_path):
+    names = ["caf\u00e9", "cafe\u0301", "Dog", "dog"]
+    write(tmp_path / "1.xml", voc_xml([(name, 5, 5, 40, 30) for name in names]))
+    dataset = load_dataset(tmp_path)
+    assert dict(zip(dataset.names, dataset.instances, strict=True)) == {
+        "Dog": 1,
+        "café": 2,
+        "dog": 1,
+    }
+    assert [each.examples for each in dataset.problems] == [("'Dog' and 'dog'",)]

@@ -181,3 +181,16 @@ def test_reading_in_pieces_changes_nothing(score, monkeypatch, extra):
     del results[99]["score"]
     with pytest.raises(InputError, match=r"\$\[99\]"):
         score(truth, results)
+
+
+def test_file_numbers_in_place_of_image_ids_are_refused(tmp_path):
+    """Files are numbered 1 to 30, and ids follow their order as text: 1, 10, 11 and so on."""
+    numbers = sorted(range(1, 31), key=str)
+    truth = coco([(at, 1, (3 * at, 5, 4, 40)) for at in range(1, 31)], range(1, 31))
+    for image, number in zip(truth["images"], numbers, strict=True):
+        image["file_name"] = f"{number}.jpg"
+    labels, right = write(tmp_path / "t.json", truth), perfect(truth)
+    assert evaluate(labels, write(tmp_path / "r.json", right)).summary["AP"] == pytest.approx(100)
+    wrong = [each | {"image_id": number} for each, number in zip(right, numbers, strict=True)]
+    with pytest.raises(InputError, match=r"numbers in the file names.*corrected, 30 would"):
+        evaluate(labels, write(tmp_path / "r.json", wrong))

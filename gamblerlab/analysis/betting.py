@@ -67,9 +67,16 @@ class Diagnosis:
         }
 
 
+def _dot(x: Floats, y: Floats) -> float:
+    """Without BLAS, whose threads go on spinning and starve the networks of the next image."""
+    return float((x * y).sum())
+
+
 def _correlation(x: Floats, y: Floats) -> float:
-    varies = len(x) >= MIN_FOREGROUND and all(np.ptp(v) > 1e-6 * abs(v).max() for v in (x, y))
-    return float(np.corrcoef(x, y)[0, 1]) if varies else np.nan
+    if len(x) < MIN_FOREGROUND or any(np.ptp(v) <= 1e-6 * abs(v).max() for v in (x, y)):
+        return np.nan
+    x, y = x - x.mean(), y - y.mean()
+    return _dot(x, y) / np.sqrt(_dot(x, x) * _dot(y, y))
 
 
 def _ratios(names: Iterable[str], top: Floats, bottom: Floats, seed: int) -> pd.DataFrame:
@@ -101,12 +108,8 @@ def summarize_bets(
             return np.concatenate([np.bincount(kind, weights, len(KINDS)), by_level, by_class])
 
         uniform = np.full(len(kind), 1 / len(kind))
-        won.append(
-            [
-                bet @ image.losses
-                for bet in (image.bets, image.foreground_bets, image.best_bets, uniform)
-            ]
-        )
+        bets = image.bets, image.foreground_bets, image.best_bets, uniform
+        won.append([_dot(bet, image.losses) for bet in bets])
         related.append(
             [
                 _correlation(image.bets, foreground.astype(np.float64)),

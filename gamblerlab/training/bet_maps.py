@@ -24,6 +24,7 @@ from gamblerlab.training.probing import (
     load_probe,
     open_gambler,
     subjects,
+    total_stakes,
     watch,
 )
 
@@ -146,8 +147,8 @@ def _hardest(
     if dataset.split.format != "images" and count < len(files):
         probe = load_probe(checkpoint, device)
         with progress_bar("Finding the hardest images", len(files)) as advance:
-            for watched in watch(probe, examples_for(probe, dataset, files)):
-                loss[watched.index] = watched.bets.losses.sum()
+            for index, total in total_stakes(probe, examples_for(probe, dataset, files)):
+                loss[index] = total
                 advance(1, "")
     order = np.argsort(-loss, kind="stable")[:count]
     return [_Subject(dataset.select(np.arange(len(files)) == at), files[at]) for at in order]

@@ -1,6 +1,6 @@
 """A trained pair of players, watched on images that they do not learn from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -34,7 +34,13 @@ from gamblerlab.training.checkpoints import (
     without_download,
 )
 from gamblerlab.training.hardware import Hardware, choose_hardware
-from gamblerlab.training.loader import Examples, inference_draws, load_batches, training_draws
+from gamblerlab.training.loader import (
+    Batch,
+    Examples,
+    inference_draws,
+    load_batches,
+    training_draws,
+)
 from gamblerlab.training.players import Players, make_players
 from gamblerlab.training.updates import Hand, deal, detector_objective, frozen_round
 
@@ -106,29 +112,42 @@ def _set_training(players: Players, training: bool) -> None:
     players.weighting.train(training)
 
 
-@torch.no_grad()
-def _stakes_and_bets(probe: Probe, hand: Hand) -> tuple[Tensor, Tensor]:
-    """A tipster's stakes are the box losses."""
+def _whole_images(probe: Probe, examples: Examples) -> Iterator[tuple[Batch, Hand]]:
+    """Each image on its own, for networks that use the statistics that they have learned."""
+    _set_training(probe.players, False)
+    for batch in load_batches(examples, inference_draws(examples.sizes, 1), probe.hardware):
+        [hand] = deal(probe.players, batch, probe.settings, probe.hardware)
+        yield batch, hand
+
+
+def _stakes(probe: Probe, hand: Hand) -> tuple[Tensor, Callable[[], Tensor]]:
+    """The losses at stake, which for a tipster are the box losses, and a call for the bets."""
     player = probe.players.weighting
     assert player is not None
     if isinstance(player, Tipster):
         with probe.hardware.autocast():
             found = probe.players.detector(hand.images)
-            tips = player(hand.images, found.logits, found.offsets, hand.labels)
+        seen = hand.images, found.logits, found.offsets, hand.labels
         stakes = box_losses(found, hand.labels, hand.boxes, probe.settings.loss.box)
-        return stakes, tips.exp() * (hand.labels >= 0)
+        return stakes, lambda: player(*seen).exp() * (hand.labels >= 0)
     game = frozen_round(probe.players, hand, probe.settings, probe.hardware)
-    with probe.hardware.autocast():
-        return game.losses, player(game)
+    return game.losses, lambda: player(game)
 
 
+@torch.no_grad()
+def total_stakes(probe: Probe, examples: Examples) -> Iterator[tuple[int, float]]:
+    """Each image's index, and all of the loss that there is to bet on."""
+    for batch, hand in _whole_images(probe, examples):
+        yield batch.indices[0], _stakes(probe, hand)[0].double().sum().item()
+
+
+@torch.no_grad()
 def watch(probe: Probe, examples: Examples) -> Iterator[Watched]:
-    """Play each whole image on its own, with the statistics that the networks have learned."""
-    _set_training(probe.players, False)
     beta = probe.settings.gambler.beta
-    for batch in load_batches(examples, inference_draws(examples.sizes, 1), probe.hardware):
-        [hand] = deal(probe.players, batch, probe.settings, probe.hardware)
-        losses, bets = _stakes_and_bets(probe, hand)
+    for batch, hand in _whole_images(probe, examples):
+        losses, bet = _stakes(probe, hand)
+        with probe.hardware.autocast():
+            bets = bet()
         anchors = probe.players.detector.anchors(hand.images)
         rows = (losses, bets, foreground_bet(hand.labels, beta), best_bet(losses, beta))
         level = np.repeat(np.log2(STRIDES).astype(np.int64), [len(each) for each in anchors])

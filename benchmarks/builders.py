@@ -1,10 +1,10 @@
 """The dataset builders against a `json.load` and `json.dumps` script, at COCO train2017's size."""
 
 import argparse
-import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import msgspec
 import numpy as np
 
 import synthetic
@@ -34,7 +34,7 @@ def write_labels(path, images, random):
     ]
     for at, annotation in enumerate(document["annotations"]):
         annotation["segmentation"] = [outlines[at % len(outlines)]]
-    path.write_text(json.dumps(document))
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(document), indent=0))
     size = path.stat().st_size / 1e6
     print(f"{images:,} images, {len(document['annotations']):,} annotations, {size:.0f} MB")
 
@@ -42,12 +42,14 @@ def write_labels(path, images, random):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=118_287)
-    images = parser.parse_args().images
+    parser.add_argument("--alone", action="store_true", help="one timing each, and no peer")
+    options = parser.parse_args()
     with TemporaryDirectory() as name:
         source, out = Path(name, "train.json"), Path(name, "out.json")
-        write_labels(source, images, np.random.default_rng(0))
-        peer = measure(script(PEER, source, out))
-        report("json script", peer)
+        write_labels(source, options.images, np.random.default_rng(0))
+        peer = None if options.alone else measure(script(PEER, source, out))
+        if peer:
+            report("json script", peer)
         for command in (
             "make-noisy-dataset --rate 0.2",
             "make-noisy-dataset --rate 0.2 --kind jitter",
@@ -56,9 +58,8 @@ def main():
             "make-subset --fraction 0.2 --keep-classes",
             "make-long-tail",
         ):
-            report(
-                command, measure(ours(*command.split(), source, "--out", out, "--overwrite")), peer
-            )
+            line = ours(*command.split(), source, "--out", out, "--overwrite")
+            report(command, measure(line, repeats=1 if options.alone else 3), peer)
         report("inspect", measure(ours("inspect", source), repeats=1))
         report("difficulty", measure(ours("difficulty", source), repeats=1))
 

@@ -56,7 +56,7 @@ def check_dataset(dataset: Dataset) -> Problems:
         width, height = np.where(sizes > 0, sizes, np.inf).T + EDGE_SLACK
         problems.add(
             "empty-box",
-            "Boxes have no width or no height; training drops them.",
+            "Boxes have no width or no height; they are scored, but not learned.",
             np.flatnonzero((x1 <= x0) | (y1 <= y0)),
             dataset.describe,
         )

@@ -116,14 +116,14 @@ def read_coco(split: Split) -> Dataset:
 
 def to_dataset(split: Split, document: Document) -> Dataset:
     problems = Problems(split.labels)
-    images, categories = document.images, document.categories
+    images, categories = document.images, sorted(document.categories, key=attrgetter("id"))
     image_ids = [image.id for image in images]
     category_index = index_of(category.id for category in categories)
     annotations, lvis = document.annotations or [], _is_lvis(document)
     objects = _objects(
         annotations, index_of(image_ids), category_index, problems, crowds_expected=not lvis
     )
-    federation = _federation(document, objects, category_index, problems) if lvis else None
+    federation = _federation(images, categories, objects, problems) if lvis else None
     sizes = np.column_stack([column(images, side, np.float64) for side in ("width", "height")])
     provenance = document.info.gamblerlab if isinstance(document.info, Info) else None
     return Dataset(
@@ -223,11 +223,12 @@ def _objects(
 
 
 def _federation(
-    document: Document, objects: Objects, category_index: dict[int, int], problems: Problems
+    images: list[Image], categories: list[Category], objects: Objects, problems: Problems
 ) -> Federation:
-    negative = [image.neg_category_ids for image in document.images]
-    partial = [image.not_exhaustive_category_ids for image in document.images]
-    stated = [category.frequency for category in document.categories]
+    negative = [image.neg_category_ids for image in images]
+    partial = [image.not_exhaustive_category_ids for image in images]
+    stated = [category.frequency for category in categories]
+    category_index = index_of(category.id for category in categories)
 
     def pairs(lists: list[list[int] | None]) -> Ints:
         found = [
@@ -243,7 +244,7 @@ def _federation(
         "lvis-lists",
         "LVIS images lack neg_category_ids or not_exhaustive_category_ids, which LVIS AP needs.",
         np.flatnonzero(unlisted),
-        lambda row: f"image {document.images[row].id}",
+        lambda row: f"image {images[row].id}",
     )
     if not all(group in GROUPS for group in stated):
         counted = frequency_groups(images_per_class(objects, len(stated)))

@@ -86,7 +86,7 @@ class Dataset:
     image_ids: list[ImageId]
     files: list[str]  # as recorded; `find_images` turns them into paths
     sizes: Ints  # (N, 2) width and height, 0 where unrecorded
-    category_ids: Ints
+    category_ids: Ints  # ascending
     names: list[str]
     objects: Objects
     federation: Federation | None = None

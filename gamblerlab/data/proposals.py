@@ -18,7 +18,7 @@ from gamblerlab.progress import progress_bar
 
 PER_IMAGE = 1000
 SEARCH_SIDE = 400  # pixels; the search takes time in proportion to the area
-INSTALL = "Computing proposals needs the clutter extra: pip install '.[clutter]'."
+INSTALL = "Computing proposals needs the clutter extra: pip install 'gamblerlab[clutter]'."
 
 
 def read_proposals(path: Path, dataset: Dataset) -> Iterator[Floats]:

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gamblerlab.data.coco import index_of
 from gamblerlab.data.load import load_dataset
 from gamblerlab.data.locate import find_images
@@ -28,7 +26,6 @@ def register_dataset(
     files = find_images(dataset, None if images is None else Path(images))
     if name in DatasetCatalog:
         raise InputError(f"detectron2 already has a dataset called {name!r}.")
-    in_order = np.argsort(dataset.category_ids)
     objects = dataset.objects
 
     def records() -> list[dict[str, Any]]:
@@ -37,12 +34,7 @@ def register_dataset(
             | {"width": file.size[0], "height": file.size[1]}
             for id_, file in zip(dataset.image_ids, files, strict=True)
         ]
-        columns = (
-            objects.image,
-            np.argsort(in_order)[objects.category],
-            objects.boxes,
-            objects.crowd,
-        )
+        columns = objects.image, objects.category, objects.boxes, objects.crowd
         for image, category, box, crowd in zip(*(each.tolist() for each in columns), strict=True):
             listed[image]["annotations"].append(
                 {
@@ -56,7 +48,7 @@ def register_dataset(
 
     DatasetCatalog.register(name, records)
     MetadataCatalog.get(name).set(
-        thing_classes=[dataset.names[at] for at in in_order],
-        thing_dataset_id_to_contiguous_id=index_of(dataset.category_ids[in_order].tolist()),
+        thing_classes=dataset.names,
+        thing_dataset_id_to_contiguous_id=index_of(dataset.category_ids.tolist()),
         evaluator_type="coco",
     )

@@ -98,18 +98,19 @@ def test_missing_unreadable_and_resized_images_are_all_listed(tmp_path):
 @pytest.mark.parametrize(
     ("ours", "theirs", "positions", "problem"),
     [
-        ({1: "cat", 2: "dog"}, {2: "dog", 1: "cat"}, [1, 0], None),
+        ({1: "cat", 2: "dog"}, {2: "dog", 1: "cat"}, [0, 1], None),
         ({1: "cat", 2: "dog"}, {1: "dog", 2: "cat"}, [1, 0], None),
-        ({0: "pets", 1: "cat", 2: "dog"}, {5: "cat", 1: "dog"}, [-1, 0, 1], None),
+        ({0: "pets", 1: "cat", 2: "dog"}, {5: "cat", 1: "dog"}, [-1, 1, 0], None),
         ({0: "cat", 1: "cat"}, {0: "cat", 1: "cat"}, [0, 1], None),
         ({3: "cat"}, {0: "cat", 1: "cat"}, [1], None),
-        ({2: "dog"}, {2: "dog", 1: "cat"}, [0], ("untrained-category", False)),
+        ({2: "dog"}, {2: "dog", 1: "cat"}, [1], ("untrained-category", False)),
         ({1: "cat", 2: "dog"}, {1: "kitten", 2: "dog"}, [-1, 1], ("category-conflict", True)),
         ({7: "car"}, {1: "cat"}, [-1], ("untrained-category", True)),
     ],
 )
 def test_categories_are_matched_by_name_and_id(tmp_path, ours, theirs, positions, problem):
     target = load_dataset(write(tmp_path / "a.json", coco([(1, 1, (5, 5, 9, 9))], names=theirs)))
+    assert target.names == [theirs[id_] for id_ in sorted(theirs)]
     found, problems = compare_categories(list(ours), list(ours.values()), target)
     assert found.tolist() == positions
     assert [(each.kind, each.severity == "error") for each in problems] == (

@@ -15,7 +15,7 @@ from msgspec import Raw
 
 import gamblerlab
 from gamblerlab.data.builders.source import Source
-from gamblerlab.data.coco import frequency_groups, images_per_class
+from gamblerlab.data.coco import column, frequency_groups, images_per_class
 from gamblerlab.data.dataset import Flags, Ints, Objects
 from gamblerlab.data.locate import check_images
 from gamblerlab.files import replacing
@@ -70,7 +70,7 @@ def write_dataset(source: Source, edit: Edit, out: Path) -> None:
         "annotations": _patched(sections["annotations"] or [], kept, annotations),
         "categories": _patched(
             sections["categories"],
-            _or_all(edit.keep_categories, len(dataset.names)),
+            _or_all(edit.keep_categories, len(dataset.names))[_listed_classes(source)],
             category_patches,
         ),
     }
@@ -86,6 +86,12 @@ def write_dataset(source: Source, edit: Edit, out: Path) -> None:
 
 def _or_all(keep: Flags | None, count: int) -> Flags:
     return np.ones(count, bool) if keep is None else keep
+
+
+def _listed_classes(source: Source) -> Ints:
+    """The class of each record in the file's list of categories, whose order is kept."""
+    ids = column(source.document.categories, "id", np.int64)
+    return np.searchsorted(source.dataset.category_ids, ids)
 
 
 def _patched(records: list[Raw], keep: Flags, patches: Patches) -> Iterator[Any]:
@@ -176,12 +182,12 @@ def _recount(source: Source, after: Objects) -> Patches:
     depends on that. Such a field is recognised by not fitting the file, and is kept.
     """
     dataset = source.dataset
-    classes = len(dataset.names)
+    classes, listed = len(dataset.names), _listed_classes(source)
 
     def counted(objects: Objects) -> dict[str, list[Any]]:
-        images = images_per_class(objects, classes)
+        images = images_per_class(objects, classes)[listed]
         return {
-            "instance_count": np.bincount(objects.category, minlength=classes).tolist(),
+            "instance_count": np.bincount(objects.category, minlength=classes)[listed].tolist(),
             "image_count": images.tolist(),
             "frequency": frequency_groups(images),
         }

@@ -17,6 +17,7 @@ from gamblerlab import (
     make_subset,
     train,
 )
+from gamblerlab.data.builders.classes import write_classes
 from gamblerlab.data.locate import find_images
 from oracles import import_lvis, pycocotools_scores
 from support import TINY, awkward_case, coco, perfect, read, voc_xml, write, write_image
@@ -63,6 +64,14 @@ def test_the_seed_matters(tmp_path, name):
     for seed in (0, 1):
         BUILDERS[name](source, tmp_path / f"{seed}.json", seed=seed)
     assert read(tmp_path / "0.json")["annotations"] != read(tmp_path / "1.json")["annotations"]
+
+
+def test_chosen_classes_keep_their_records_and_their_order(tmp_path):
+    source = write(tmp_path / "source.json", awkward_case(0)[0])
+    write_classes(source, "source", [1, 8], tmp_path / "out.json", overwrite=False)
+    out = read(tmp_path / "out.json")
+    assert out["categories"] == [{"id": 1, "name": "b"}, {"id": 8, "name": "c"}]
+    assert {each["category_id"] for each in out["annotations"]} == {1, 8}
 
 
 def test_a_sloppy_file_comes_out_fit_for_pycocotools(tmp_path):

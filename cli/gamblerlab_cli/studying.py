@@ -76,7 +76,9 @@ def study(
     assignments: options.Assignments = None,
     weighting: Annotated[
         list[str] | None,
-        Option(metavar="MODULE:NAME", help="Your own code, as one more arm. Repeatable."),
+        Option(
+            metavar="FILE.py:NAME", help="Your own code, or MODULE:NAME, as an arm. Repeatable."
+        ),
     ] = None,
     seeds: Annotated[
         int | None, Option(metavar="N", help="Runs per arm. [default: the study's]")

@@ -28,7 +28,9 @@ def train(
     save_every: Annotated[
         int | None, Option(min=1, metavar="N", help="Detector updates between checkpoints.")
     ] = None,
-    seed: Annotated[int | None, Option(min=0, metavar="N", help="[default: 0]")] = None,
+    seed: Annotated[
+        int | None, Option(min=0, metavar="N", help="Seed of every random choice. [default: 0]")
+    ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings.")] = None,
     assignments: options.Assignments = None,
     init: Annotated[
@@ -40,7 +42,9 @@ def train(
     ] = 1,
     weighting: Annotated[
         str | None,
-        Option(metavar="MODULE:NAME", help="Your own code to play in the Gambler's place."),
+        Option(
+            metavar="FILE.py:NAME", help="Your own code, or MODULE:NAME, in the Gambler's place."
+        ),
     ] = None,
     detectron2_config: Annotated[
         Path | None,

@@ -112,7 +112,7 @@ def training_set(
     if sources and Path(sources[0].train.data).exists():
         whole = sources[0].train.load()
         return (
-            sources[0].training_part(whole, sources[0].load_validation())
+            sources[0].training_part(whole, sources[0].load_validation(whole))
             if sources[0].held_out
             else whole
         )

@@ -59,8 +59,9 @@ class Sources:
             raise InputError(f"{self.train.data} has too few images to hold any out. Pass --val.")
         return part
 
-    def load_validation(self) -> Dataset:
-        whole = self.val.load()
+    def load_validation(self, train: Dataset | None = None) -> Dataset:
+        """`train` is all of the training source, if it has been read already."""
+        whole = train if train and self.val == self.train else self.val.load()
         return whole.select(_held_out(whole)) if self.held_out else whole
 
 

@@ -36,7 +36,7 @@ def gather(
     sources: Sources, whole: Dataset, rules: ValidationSettings, *, val_chosen: bool
 ) -> Material:
     """`whole` is the training source, before any of it is held out."""
-    val = sources.load_validation()
+    val = sources.load_validation(whole)
     train = sources.training_part(whole, val)
     protocol = choose_protocol(val, rules.protocol, rules.max_detections or None)
     classes = Classes(train.category_ids.tolist(), train.names, train.federation is not None)

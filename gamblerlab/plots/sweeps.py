@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.transforms import offset_copy
 
 from gamblerlab.plots import style
 
+_DODGE = 4  # points
 _FIGURES = {
     "class_loss": "Classification loss",
     "box_loss": "Box loss",
@@ -15,7 +17,7 @@ _FIGURES = {
 
 
 def sweep(table: pd.DataFrame, swept: str, baseline: str) -> Figure:
-    """Each arm's AP, and its difference from the baseline, with 95% bands."""
+    """Each arm's AP, and its difference from the baseline, with 95% intervals."""
     figure = style.new_figure(8, 3.6)
     left, right = map(style.axes_for, figure.subplots(1, 2))
     values = list(dict.fromkeys(table["value"]))
@@ -36,10 +38,13 @@ def sweep(table: pd.DataFrame, swept: str, baseline: str) -> Figure:
             own[key].to_numpy(np.float64) for key in ("x", column, f"{prefix}low", f"{prefix}high")
         )
         [lines[name]] = ax.plot(x, y, "o-" if numeric else "o", color=colours[name], ms=4)
-        if numeric and len(x) > 1:
+        if numeric and len(x) > 1 and len(colours) == 2:
             ax.fill_between(x, low, high, color=colours[name], alpha=0.18, linewidth=0)
-        else:
-            ax.vlines(x, low, high, color=colours[name], alpha=0.5)
+        else:  # more bands would hide each other, so bars stand side by side
+            points = _DODGE * (list(colours).index(name) - (len(colours) - 1) / 2)
+            for drawn in (lines[name], ax.vlines(x, low, high, color=colours[name], alpha=0.6)):
+                drawn.set_transform(offset_copy(ax.transData, figure, points, units="points"))
+            ax.margins(x=0.1)
     right.axhline(0, color="black", linewidth=0.6)
     places = values if numeric else range(len(values))
     for ax, label in ((left, "AP"), (right, "Arm − baseline (AP)")):  # noqa: RUF001
@@ -50,7 +55,7 @@ def sweep(table: pd.DataFrame, swept: str, baseline: str) -> Figure:
             places, [f"{value:g}" if numeric else str(value) for value in values], parse_math=False
         )
         ax.set(xlabel=swept, ylabel=label)
-    style.legend(figure, lines, loc="outside upper center", ncols=4)
+    style.legend(figure, lines, loc="outside upper center", ncols=5)
     return figure
 
 

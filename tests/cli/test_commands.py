@@ -111,7 +111,7 @@ def test_compare_and_correlate(tmp_path):
     )
     printed = json.loads(done.stdout)
     assert printed["AP"]["low"] < printed["AP"]["difference"] < printed["AP"]["high"]
-    assert [printed["classes"][3][key] for key in ("id", "difference", "low", "high", "q")] == [
+    assert [printed["classes"][2][key] for key in ("id", "difference", "low", "high", "q")] == [
         5,
         *[None] * 4,
     ]

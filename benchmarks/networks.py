@@ -22,6 +22,8 @@ SETTINGS = {"detector.weights": "none", "schedule.steps": 40, "validation.min_sc
 def cases(folder):
     """Each command's arguments, and its function's."""
     data, run, found = folder / "data", folder / "run", folder / "found.json"
+    nothing = folder / "nothing.json"  # differs from the run, so that there are images to draw
+    nothing.write_text("[]")
     chosen = [f"--set={key}={value}" for key, value in SETTINGS.items()]
     figures = ["--out", folder / "figures", "--overwrite"]
     return {
@@ -29,9 +31,9 @@ def cases(folder):
         "predict": ([run, data, "--out", found], (run, data), {}),
         "viz-bets": ([run, *figures], (run,), {}),
         "viz-detections": (
-            ["--baseline", run, "--method", found, *figures],
-            (None, run, found),
-            {},
+            ["--baseline", nothing, "--method", run, "--min-score", 0, *figures],
+            (None, nothing, run),
+            {"min_score": 0},
         ),
         "diagnose": ([run], (run,), {}),
         "report": (

@@ -105,10 +105,7 @@ def read_detections(path: Path, truth: Dataset, *, agnostic: bool = False) -> De
         columns.append((image, ids, box_column(records), score))
     image, ids, xywh, score = map(np.concatenate, zip(*columns, strict=True))
     del columns
-    in_order = np.argsort(truth.category_ids)
-    category = in_order[
-        np.searchsorted(truth.category_ids[in_order], ids).clip(max=len(in_order) - 1)
-    ]
+    category = np.searchsorted(truth.category_ids, ids).clip(max=len(truth.names) - 1)
     found = Detections.from_xywh(image, category, xywh, score)
 
     problems = Problems(path)

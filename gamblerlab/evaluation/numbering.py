@@ -39,8 +39,7 @@ def _hits(table: MatchTable) -> int:
 
 def _readings(truth: Dataset, found: Detections) -> Iterator[tuple[str, Detections]]:
     ids = truth.category_ids
-    in_order = np.argsort(ids)
-    rank = np.argsort(in_order)
+    rank = np.arange(len(ids))
     numberings = {
         "one too low": rank + 1,
         "one too high": rank - 1,
@@ -50,7 +49,7 @@ def _readings(truth: Dataset, found: Detections) -> Iterator[tuple[str, Detectio
     for cause, numbering in numberings.items() if np.ptp(found.category) else ():
         meant = numbering[found.category]
         if ((meant >= 0) & (meant < len(ids))).all():
-            yield f"the category ids look {cause}", replace(found, category=in_order[meant])
+            yield f"the category ids look {cause}", replace(found, category=meant)
 
     stems = {Path(base_name(file)).stem.lstrip("0"): at for at, file in enumerate(truth.files)}
     meant = np.array([stems.get(str(id_).lstrip("0"), -1) for id_ in truth.image_ids])[found.image]

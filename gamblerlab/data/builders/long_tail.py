@@ -46,7 +46,7 @@ def make_long_tail(
             f"{dataset.split.path} has {len(present)} classes with boxes, so {classes} cannot be "
             "the rare ones. Pass --classes with a number from 1 to one fewer than that."
         )
-    rare = present[np.lexsort((dataset.category_ids[present], counts[present]))][:classes]
+    rare = present[np.argsort(counts[present], kind="stable")][:classes]
     target = np.full(len(counts), None)
     target[rare] = np.floor(keep * counts[rare] + 0.5).clip(1).astype(np.int64).tolist()
 

@@ -10,7 +10,7 @@ import numpy as np
 import gamblerlab
 import synthetic
 from gamblerlab.data.export import to_coco
-from gamblerlab.data.results import write_detections
+from gamblerlab.data.results.coco import write_detections
 from gamblerlab.files import write_json
 from timing import measure, ours
 

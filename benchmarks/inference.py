@@ -14,8 +14,8 @@ from gamblerlab.data.locate import find_images
 from gamblerlab.data.scenes import write_scenes
 from gamblerlab.detector.retinanet import RetinaNet
 from gamblerlab.runs.resolve import resolve
+from gamblerlab.training.detection import detect
 from gamblerlab.training.hardware import choose_hardware
-from gamblerlab.training.inference import detect
 
 IMAGES, CLASSES = 12, 80
 

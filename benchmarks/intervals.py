@@ -7,15 +7,15 @@ import argparse
 
 import numpy as np
 import pandas as pd
+from gamblerlab.analysis.arms import Arms
 
 import synthetic
-from gamblerlab.analysis.arms import Arms
 from gamblerlab.analysis.comparison import compare_arms
 from gamblerlab.analysis.correlation import correlate_arms
+from gamblerlab.evaluation.bootstrap import draw_counts, resample
 from gamblerlab.evaluation.matching import match
 from gamblerlab.evaluation.precision import average_precision
 from gamblerlab.evaluation.protocol import Protocol
-from gamblerlab.evaluation.resampling import draw_counts, resample
 
 IMAGES, CLASSES, RESAMPLES = 250, 20, 255
 SHARES = synthetic.zipf(CLASSES, 1.3)

@@ -14,6 +14,7 @@ from gamblerlab.data.images import ImageFile
 from gamblerlab.runs.settings import InputSettings, RuntimeSettings
 from gamblerlab.training.hardware import choose_hardware
 from gamblerlab.training.loader import Examples, load_batches, training_draws
+from gamblerlab.training.samplers import Shuffle
 
 IMAGES, BATCH = 118_287, 64
 
@@ -24,7 +25,10 @@ def main():
         Image.new("RGB", (32, 24)).save(Path(name, "a.bmp"))  # tiny, as only memory is measured
         files = [ImageFile(Path(name, "a.bmp"), (640, 480), False) for _ in range(IMAGES)]
         examples = Examples(files, InputSettings(image_size=32), dataset)
-        draws = islice(training_draws(examples.frames, BATCH, 0, 0, 0), IMAGES // BATCH + 3)
+        draws = islice(
+            training_draws(Shuffle(len(examples.frames)), examples.frames, BATCH, 0, 0, 0),
+            IMAGES // BATCH + 3,
+        )
         batches = load_batches(examples, draws, choose_hardware(RuntimeSettings(workers=1)))
         for at, _ in enumerate(batches):
             if at % (IMAGES // BATCH // 4) == 2:

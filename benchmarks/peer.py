@@ -137,11 +137,11 @@ class Torchvision:
 class Peer:
     """Starts from the weights of our own `players`."""
 
-    def __init__(self, players, classes, device, *, tuned):
+    def __init__(self, state, classes, device, *, tuned):
         self.detector = (Detectron2 if NAME == "detectron2" else Torchvision)(
-            players.detector, classes
+            state.detector, classes
         )
-        self.gambler, self.mean = copy.deepcopy(players.weighting), players.detector.mean
+        self.gambler, self.mean = copy.deepcopy(state.method.weighting.network), state.detector.mean
         self.gambler._project = lambda logits, conv: conv((logits.sigmoid() - 0.5) * 256).float()
         self.classes, self.device, self.tuned = classes, device, tuned
         self.layout = torch.channels_last if tuned else torch.contiguous_format

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gamblerlab.data.dataset import Dataset, Objects, Split, xywh_to_xyxy, xyxy_to_xywh
-from gamblerlab.data.results import Detections
+from gamblerlab.data.results.detections import Detections
 
 WIDTH, HEIGHT = 640, 480
 
@@ -22,7 +22,7 @@ def random_boxes(count, random):
 
 
 def labels(images, shares, random, groups_per_image=3.0):
-    """Objects come in groups of one class, as they do in photographs."""
+    """Objects come in groups of one class, as they do in real images."""
     group_image = np.repeat(np.arange(images), random.poisson(groups_per_image, images))
     group_class = random.choice(len(shares), len(group_image), p=shares)
     members = random.geometric(0.41, len(group_image))
@@ -36,7 +36,9 @@ def labels(images, shares, random, groups_per_image=3.0):
         sizes=np.tile([WIDTH, HEIGHT], (images, 1)),
         category_ids=np.arange(1, len(shares) + 1),
         names=[f"class {at}" for at in range(1, len(shares) + 1)],
-        objects=Objects(image, category, xywh_to_xyxy(xywh), area, area, no, no),
+        objects=Objects(
+            image, category, xywh_to_xyxy(xywh), area, area, no, no, np.arange(1, len(no) + 1)
+        ),
     )
 
 

@@ -23,7 +23,8 @@ from gamblerlab.data.scenes import write_scenes
 from gamblerlab.runs.resolve import resolve
 from gamblerlab.training.hardware import choose_hardware
 from gamblerlab.training.loader import Examples, load_batches, training_draws
-from gamblerlab.training.players import make_players
+from gamblerlab.training.samplers import Shuffle
+from gamblerlab.training.state import make_state
 from gamblerlab.training.updates import update
 
 CYCLE = ("detector", "gambler", "detector")
@@ -35,15 +36,19 @@ def contend(who, folder, classes, batch_size, cycles):
     settings = resolve({"preset": "thesis-coco", "input.image_size": 640, "input.short_side": 640})
     hardware, dataset = choose_hardware(settings.runtime), load_dataset(folder)
     examples = Examples(find_images(dataset), settings.input, dataset)
-    batches = load_batches(examples, training_draws(examples.frames, batch_size, 0, 0, 0), hardware)
-    players = make_players(settings, classes, hardware)
+    batches = load_batches(
+        examples,
+        training_draws(Shuffle(len(examples.frames)), examples.frames, batch_size, 0, 0, 0),
+        hardware,
+    )
+    state = make_state(settings, classes, hardware)
     if who == "gamblerlab":
 
         def step(phase, batch):
-            return update(players, phase, batch, settings, hardware)["loss"]
+            return update(state, phase, batch, settings, hardware)["loss"]
     else:
-        step = peer.Peer(players, classes, hardware.device, tuned=who != "float32").update
-        players = None
+        step = peer.Peer(state, classes, hardware.device, tuned=who != "float32").update
+        state = None
 
     first_loss = step("detector", next(batches))
     step("gambler", next(batches))

@@ -20,12 +20,12 @@ if TYPE_CHECKING:
     from gamblerlab.detector.catalog import register_dataset as register_dataset
     from gamblerlab.errors import InputError as InputError
     from gamblerlab.evaluation.evaluate import evaluate as evaluate
+    from gamblerlab.inference.bet_maps import viz_bets as viz_bets
+    from gamblerlab.inference.diagnose import diagnose as diagnose
+    from gamblerlab.inference.predict import predict as predict
     from gamblerlab.studies.demo import demo as demo
     from gamblerlab.studies.report import report as report
     from gamblerlab.studies.study import study as study
-    from gamblerlab.training.bet_maps import viz_bets as viz_bets
-    from gamblerlab.training.diagnose import diagnose as diagnose
-    from gamblerlab.training.predict import predict as predict
     from gamblerlab.training.train import train as train
 
 __version__ = "0.1.0"
@@ -35,7 +35,7 @@ _HOMES = {
     "compare": "analysis.comparison",
     "correlate": "analysis.correlation",
     "demo": "studies.demo",
-    "diagnose": "training.diagnose",
+    "diagnose": "inference.diagnose",
     "difficulty": "analysis.difficulty",
     "evaluate": "evaluation.evaluate",
     "guesses": "analysis.guessing",
@@ -44,12 +44,12 @@ _HOMES = {
     "make_long_tail": "data.builders.long_tail",
     "make_noisy_dataset": "data.builders.noise",
     "make_subset": "data.builders.subset",
-    "predict": "training.predict",
+    "predict": "inference.predict",
     "register_dataset": "detector.catalog",
     "report": "studies.report",
     "study": "studies.study",
     "train": "training.train",
-    "viz_bets": "training.bet_maps",
+    "viz_bets": "inference.bet_maps",
     "viz_detections": "analysis.disagreement",
 }
 __all__ = list(_HOMES)

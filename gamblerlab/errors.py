@@ -12,7 +12,7 @@ class DivergenceError(RuntimeError):
     """Training produced a loss or a gradient that is not finite."""
 
 
-class TeamError(RuntimeError):
+class ProcessError(RuntimeError):
     """One of several training processes died."""
 
 

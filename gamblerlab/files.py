@@ -32,6 +32,17 @@ def file_stem(text: object) -> str:
     return re.sub(r"[^\w-]+", "_", str(text)).strip("_")[:48]
 
 
+def short_names(paths: list[Path]) -> list[str]:
+    """The least of each path that tells it from the others."""
+    paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100
+    bare = [path.with_name(path.name.removesuffix(".gz").removesuffix(".json")) for path in paths]
+    for depth in range(1, max(len(path.parts) for path in paths) + 1):
+        names = ["/".join(path.parts[-depth:]) for path in bare]
+        if len(set(names)) == len(names):
+            return names
+    return [f"{path.name} ({at})" for at, path in enumerate(paths, 1)]
+
+
 def _check_size(path: Path, size: int, limit: int) -> None:
     if size > limit:
         raise InputError(f"{path} is larger than the limit of {limit >> 20:,} MB for such a file.")
@@ -100,6 +111,14 @@ def decode_json(path: Path, content: memoryview, shape: type[T], expected: str) 
 
 def read_json(path: Path, shape: type[T], expected: str) -> T:
     return decode_json(path, map_json(path), shape, expected)
+
+
+def convert(origin: object, value: Any, shape: type[T], expected: str) -> T:
+    """Plain data as `shape`, by the rules of `decode_json`."""
+    try:
+        return msgspec.convert(value, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{origin} is not {expected}: {error}.") from error
 
 
 def claim_file(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:

@@ -1,8 +1,7 @@
 """Commands that compare two detectors."""
 
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -10,7 +9,7 @@ import gamblerlab
 from gamblerlab.errors import InputError
 from gamblerlab_cli import options
 from gamblerlab_cli.output import complain, print_json, print_table, say
-from gamblerlab_cli.saving import claim_folder, save_drawings
+from gamblerlab_cli.saving import claim
 
 _RESULTS = "A COCO results file, a run or a detectron2 output folder. Repeat it for each seed."
 Side = Annotated[list[Path], Option(metavar="RESULTS", help=_RESULTS)]
@@ -25,6 +24,7 @@ def compare(
     baseline: Side,
     method: Side,
     data: options.RunData = None,
+    moved: options.MovedData = None,
     group: Annotated[
         list[str] | None,
         Option(metavar="NAME=CLASS,...", help="Give these classes a row together. Repeatable."),
@@ -45,15 +45,11 @@ def compare(
 
     Example: gamblerlab compare val.json --baseline old.json --method new.json
     """
-    from gamblerlab.analysis import publishing
-    from gamblerlab.files import write_bytes
-    from gamblerlab.tables import write_csv
+    from gamblerlab.reporting.tables import display_tables
 
-    if out:
-        claim_folder(out, ["summary", "classes"], overwrite, ["csv"])
-        claim_folder(out, ["comparison"], overwrite, ["md", "tex"])
+    claim(out, overwrite, "summary.csv", "classes.csv")
     comparison = gamblerlab.compare(
-        data,
+        options.one_data(data, moved),
         baseline,
         method,
         groups=dict(map(_parse_group, group or [])),
@@ -65,15 +61,12 @@ def compare(
         seed=seed,
     )
     if out:
-        write_csv(out / "summary.csv", comparison.summary)
-        write_csv(out / "classes.csv", comparison.classes)
-        write_bytes(out / "comparison.md", publishing.to_markdown(comparison).encode())
-        write_bytes(out / "comparison.tex", publishing.to_latex(comparison).encode())
+        comparison.save(out, overwrite=overwrite)
         complain(f"Wrote the tables to {out}.")
     if json:
         print_json(comparison.to_json())
         return
-    summary, (header, *classes) = publishing.display_tables(comparison)
+    summary, (header, *classes) = display_tables(comparison)
     shown = (
         classes
         if len(classes) <= MAX_ROWS
@@ -99,6 +92,7 @@ def correlate(
     method: Side,
     out: options.OutFolder,
     data: options.RunData = None,
+    moved: options.MovedData = None,
     train: Train = None,
     clutter: Annotated[
         bool, Option("--clutter", help="Add clutter, by searching the images.")
@@ -106,6 +100,7 @@ def correlate(
     proposals: Annotated[
         Path | None, Option(metavar="FILE", help="Add clutter, by these boxes.")
     ] = None,
+    images: options.Images = None,
     split: options.Split = None,
     protocol: options.Protocol = options.Protocols.AUTO,
     max_detections: options.MaxDetections = None,
@@ -118,41 +113,22 @@ def correlate(
 
     Example: gamblerlab correlate --baseline runs/plain --method runs/gambler --out figures
     """
-    from gamblerlab.analysis.correlation import PROPERTIES
-    from gamblerlab.analysis.properties import LABELS
-    from gamblerlab.plots import differences
-    from gamblerlab.tables import write_csv
-
-    labels = {name: LABELS[measure] for name, measure in PROPERTIES.items()} | {
-        "baseline": "Baseline AP"
-    }
-    claim_folder(out, ["correlations", "scatter", *(f"by-{name}" for name in labels)], overwrite)
+    claim(out, overwrite, "correlations.csv", "scatter.png")
     result = gamblerlab.correlate(
-        data,
+        options.one_data(data, moved),
         baseline,
         method,
         train=train,
         clutter=clutter,
         proposals=proposals,
+        images=images,
         split=split,
         protocol=protocol.value,
         max_detections=max_detections,
         resamples=resamples,
         seed=seed,
     )
-    covered = "images only" if result.comparison.runs == (1, 1) else "images and seeds"
-    source = f"Class properties are from {result.source}."
-    drawings: dict[str, Any] = {}
-    for name in result.correlations["property"]:
-        own = (
-            "Sorting by the baseline alone tilts the differences." if name == "baseline" else source
-        )
-        caption = f"{own} Bars are 95% intervals over {covered}."
-        draw = partial(differences.sorted_classes, by=name, label=labels[name], caption=caption)
-        drawings[f"by-{name}"] = draw, result.classes.sort_values(name, kind="stable")
-    draw = partial(differences.scatter, correlations=result.correlations, caption=source)
-    save_drawings(out, drawings | {"scatter": (draw, result.points)})
-    write_csv(out / "correlations.csv", result.correlations)
+    result.save(out, overwrite=overwrite)
     if json:
         print_json(result.to_json())
         return
@@ -162,6 +138,7 @@ def correlate(
     if result.naive == result.naive:
         say(f"The plain correlation with baseline AP, biased down, is {result.naive:+.2f}.")
     say(f"Clutter is by {result.proposals}." if result.proposals else "--clutter adds clutter.")
-    for line in (source, result.comparison.verdict, result.comparison.scope):
+    say(f"Class properties are from {result.source}.")
+    for line in (result.comparison.verdict, result.comparison.scope):
         say(line)
     say(f"Wrote the figures to {out}.")

@@ -9,7 +9,7 @@ from typer import Option
 import gamblerlab
 from gamblerlab_cli import options
 from gamblerlab_cli.output import print_json, print_table, say
-from gamblerlab_cli.saving import claim_folder, save_drawings
+from gamblerlab_cli.saving import claim
 
 if TYPE_CHECKING:
     from gamblerlab.analysis.inspection import Inspection
@@ -39,17 +39,10 @@ def inspect(
 
     Example: gamblerlab inspect my-dataset --out figures
     """
-    if out:
-        claim_folder(out, ["instances-per-class", "categories-per-image"], overwrite)
+    claim(out, overwrite, "instances-per-class.png", "categories-per-image.png")
     report = gamblerlab.inspect(data, split=split, images=images)
     if out:
-        from gamblerlab.plots import counts
-
-        drawings = {
-            "instances-per-class": (counts.instances_per_class, report.class_table),
-            "categories-per-image": (counts.categories_per_image, report.variety_table),
-        }
-        save_drawings(out, drawings)
+        report.save(out, overwrite=overwrite)
     if json:
         print_json(report.to_json())
     else:
@@ -182,16 +175,15 @@ def make_long_tail(
     Example: gamblerlab make-long-tail instances_train2017.json --out coco-lt.json
     """
     from gamblerlab.data.builders.source import beside
-    from gamblerlab.files import claim_file
     from gamblerlab.plots.counts import before_and_after
-    from gamblerlab.plots.style import save_figure
+    from gamblerlab.reporting.outputs import Output
 
-    picture = beside(out, "counts.png")
-    claim_file(picture, overwrite=overwrite)
+    table, figure = (beside(out, f"counts.{suffix}") for suffix in ("csv", "png"))
+    claim(figure.parent, overwrite, figure.name)
     result = gamblerlab.make_long_tail(
         data, out, classes=classes, keep=keep, split=split, overwrite=overwrite
     )
-    save_figure(before_and_after(result.table), picture)
+    Output(table.stem, result.table, before_and_after).write(table.parent)
 
     columns = ("name", "before", "target", "after")
     rows = list(
@@ -214,4 +206,4 @@ def make_long_tail(
     lost, before, name = max(others, key=lambda row: row[0] / row[1])
     worst = f"; {name} lost the largest share, {lost / before:.1%}" if lost else ""
     say(f"The other classes lost {sum(row[0] for row in others):,} instances{worst}.")
-    say(f"Wrote {out}, {beside(out, 'counts.csv')} and {picture}.")
+    say(f"Wrote {out}, {table} and {figure}.")

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 import gamblerlab
-from gamblerlab.errors import DivergenceError, InputError, TeamError
-from gamblerlab_cli import comparing, datasets, hardness, looking, scoring, studying, training
+from gamblerlab.errors import DivergenceError, InputError, ProcessError
+from gamblerlab_cli import comparing, datasets, ilsvrc, scoring, studying, training, visualizing
 from gamblerlab_cli.output import StderrHandler, complain
 
 app = typer.Typer(
@@ -28,11 +28,11 @@ for command in (
     scoring.evaluate,
     comparing.compare,
     comparing.correlate,
-    looking.viz_bets,
-    looking.viz_detections,
-    looking.diagnose,
-    hardness.difficulty,
-    hardness.guesses,
+    visualizing.viz_bets,
+    visualizing.viz_detections,
+    visualizing.diagnose,
+    ilsvrc.difficulty,
+    ilsvrc.guesses,
     studying.study,
     studying.report,
     datasets.inspect,
@@ -70,7 +70,7 @@ def main() -> None:
     log.propagate = False
     try:
         app()
-    except (InputError, DivergenceError, TeamError) as error:
+    except (InputError, DivergenceError, ProcessError) as error:
         complain(f"Error: {error}")
         sys.exit(1)
     except OSError as error:

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from gamblerlab.errors import InputError
+
 
 class Protocols(StrEnum):
     AUTO = "auto"
@@ -18,6 +20,9 @@ DATA_HELP = "A COCO or LVIS file, or a COCO, LVIS, Roboflow, VOC or YOLO folder.
 Data = Annotated[Path, Argument(metavar="DATA", help=DATA_HELP)]
 RunData = Annotated[
     Path | None, Argument(metavar="[DATA]", help=f"{DATA_HELP} Runs know their own.")
+]
+MovedData = Annotated[
+    Path | None, Option("--data", metavar="DATA", help="Where a run's data lies now, if it moved.")
 ]
 Split = Annotated[str | None, Option(metavar="NAME", help="The part of DATA to use.")]
 Images = Annotated[
@@ -39,7 +44,8 @@ MaxDetections = Annotated[
 Val = Annotated[Path | None, Option(metavar="DATA", help="Validation data. [default: DATA's own]")]
 ValSplit = Annotated[str | None, Option(metavar="NAME", help="The part to validate on.")]
 Preset = Annotated[
-    str | None, Option(metavar="NAME", help="small (the default), thesis-coco or thesis-lvis.")
+    str | None,
+    Option(metavar="NAME", help="small (the default), thesis-small, thesis-coco or thesis-lvis."),
 ]
 Steps = Annotated[int | None, Option(min=1, metavar="N", help="Detector updates.")]
 BatchSize = Annotated[
@@ -49,6 +55,19 @@ ImageSize = Annotated[int | None, Option(metavar="N", help="The longer side.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")
 ]
+
+
+def one_data(argument: Path | None, option: Path | None) -> Path | None:
+    """DATA may stand on its own, or follow `--data`."""
+    if argument and option and argument != option:
+        raise InputError(f"DATA is given twice, as {argument} and as --data {option}.")
+    return argument or option
+
+
+def required_data(argument: Path | None, option: Path | None) -> Path:
+    if data := one_data(argument, option):
+        return data
+    raise InputError("Name the DATA.")
 
 
 def chosen_settings(

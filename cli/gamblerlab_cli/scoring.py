@@ -31,6 +31,7 @@ def _start_numba_without_blas() -> None:
     """numba imports all of scipy.linalg to look for BLAS, a seventh of `evaluate`'s time.
 
     No compiled loop of ours uses it. The library leaves this alone, as a caller's loops may.
+    tests/test_tricks.py fails if numba stops looking there.
     """
     name = "scipy.linalg.cython_blas"
     if name not in sys.modules:
@@ -50,6 +51,7 @@ def evaluate(
             "needs no DATA) or a detectron2 output folder.",
         ),
     ],
+    moved: options.MovedData = None,
     split: options.Split = None,
     protocol: options.Protocol = options.Protocols.AUTO,
     max_detections: options.MaxDetections = None,
@@ -64,7 +66,7 @@ def evaluate(
         raise InputError("evaluate takes DATA and one RESULTS.")
     _start_numba_without_blas()
     evaluation = gamblerlab.evaluate(
-        paths[0] if len(paths) == 2 else None,
+        options.one_data(paths[0] if len(paths) == 2 else None, moved),
         paths[-1],
         split=split,
         protocol=protocol.value,

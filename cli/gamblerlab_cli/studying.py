@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -25,7 +25,7 @@ class Executors(StrEnum):
 
 
 def _print_findings(findings: "Findings", folder: Path) -> None:
-    from gamblerlab.analysis.publishing import study_rows
+    from gamblerlab.reporting.tables import study_rows
 
     if findings.contrasts:
         header, *rows = study_rows(findings.table)
@@ -34,7 +34,14 @@ def _print_findings(findings: "Findings", folder: Path) -> None:
         complain(f"Missing: {failure}")
     say(findings.verdict)
     say(f"The report is {folder / 'report.html'}.")
-    if not findings.contrasts:
+
+
+def _conclude(reports: "dict[Path, Findings]") -> None:
+    for folder, findings in reports.items():
+        if len(reports) > 1:
+            say(f"\n{findings.title}\n")
+        _print_findings(findings, folder)
+    if not all(findings.contrasts for findings in reports.values()):
         raise typer.Exit(1)
 
 
@@ -51,16 +58,17 @@ def demo(
     with explaining_stops(AGAIN):
         findings = gamblerlab.demo(out, steps=steps).findings
     assert findings is not None
-    _print_findings(findings, out)
+    _conclude({out: findings})
 
 
 def study(
-    design: Annotated[
-        str,
+    designs: Annotated[
+        list[str],
         Argument(
-            metavar="NAME_OR_FILE",
+            metavar="NAME_OR_FILE...",
             help="A TOML file, or benchmark, smoothing, lambda, image-mode, "
-            "noise, subsets, long-tail or remedies.",
+            "noise, subsets, long-tail or remedies. Several share their runs, "
+            "and get a folder each within --out.",
         ),
     ],
     data: Annotated[Path, Option("--data", metavar="DATA", help=options.DATA_HELP)],
@@ -101,11 +109,14 @@ def study(
 
     Example: gamblerlab study noise --data my-dataset --out studies/noise --dry-run
     """
+    import pandas as pd
+
     from gamblerlab.runs.resolve import parse_assignments
 
     with explaining_stops(AGAIN):
+        named: Any = designs[0] if len(designs) == 1 else designs
         result = gamblerlab.study(
-            design,
+            named,
             data,
             out,
             split=split,
@@ -120,10 +131,17 @@ def study(
             jobs=jobs,
             submit=parse_assignments(submit or []),
         )
-    if result.findings:
-        _print_findings(result.findings, out)
+    several = isinstance(result, list)
+    studies = result if isinstance(result, list) else [result]
+    if not dry_run:
+        folders = [out / each.folder.name for each in studies] if several else [out]
+        _conclude(
+            {at: each.findings for at, each in zip(folders, studies, strict=True) if each.findings}
+        )
         return
-    runs = result.runs.dropna(axis=1, how="all")
+    runs = pd.concat([each.runs.assign(study=each.folder.name) for each in studies])
+    columns = ["study", *studies[0].runs.columns] if several else list(studies[0].runs.columns)
+    runs = runs[columns].dropna(axis=1, how="all")
     print_table(list(runs.columns), runs.to_numpy().tolist(), left=len(runs.columns) - 1)
     left = runs[runs["status"] != "finished"]["run"].nunique()
     say(
@@ -136,6 +154,7 @@ def report(
     folder: Annotated[
         Path, Argument(metavar="DIR", help="A study, a folder of runs, or where to write.")
     ],
+    moved: options.MovedData = None,
     baseline: Runs = None,
     method: Runs = None,
     overwrite: options.Overwrite = False,
@@ -145,6 +164,6 @@ def report(
     Example: gamblerlab report pair --baseline runs/plain --method runs/gambler
     """
     findings = gamblerlab.report(
-        folder, baseline=baseline or (), method=method or (), overwrite=overwrite
+        folder, data=moved, baseline=baseline or (), method=method or (), overwrite=overwrite
     )
-    _print_findings(findings, folder)
+    _conclude({folder: findings})

@@ -12,8 +12,9 @@ from gamblerlab_cli.scoring import print_evaluation
 
 
 def train(
-    data: options.Data,
     out: Annotated[Path, Option(metavar="RUN", help="The run folder to create.")],
+    data: Annotated[Path | None, Argument(metavar="DATA", help=options.DATA_HELP)] = None,
+    moved: options.MovedData = None,
     split: options.Split = None,
     val: options.Val = None,
     val_split: options.ValSplit = None,
@@ -64,13 +65,13 @@ def train(
 
     Example: gamblerlab train my-dataset --out runs/first --set gambler.lambda=2
     """
-    from gamblerlab.training.team import Team
+    from gamblerlab.training.distributed import World
 
     own = {"seed": seed, "gambler.enabled": gambler, "runtime.save_every": save_every}
     settings = options.chosen_settings(preset, steps, batch_size, image_size, assignments, own)
     with explaining_stops():
         evaluation = gamblerlab.train(
-            data,
+            options.required_data(data, moved),
             out,
             split=split,
             val=val,
@@ -85,16 +86,20 @@ def train(
             detectron2_config=detectron2_config,
             detectron2_weights=detectron2_weights,
         )
-    if Team.from_environment().leads:
+    if World.from_environment().is_main:
         print_evaluation(evaluation)
 
 
 def predict(
     run: Annotated[Path, Argument(metavar="RUN", help="A run folder or a checkpoint.")],
-    source: Annotated[
-        Path, Argument(metavar="IMAGES_OR_DATA", help="An image, a folder of images or a dataset.")
-    ],
     out: Annotated[Path, Option(metavar="FILE", help="The COCO results file to write.")],
+    source: Annotated[
+        Path | None,
+        Argument(metavar="IMAGES_OR_DATA", help="An image, a folder of images or a dataset."),
+    ] = None,
+    moved: Annotated[
+        Path | None, Option("--data", metavar="DATA", help="The same, as an option.")
+    ] = None,
     split: options.Split = None,
     images: options.Images = None,
     min_score: Annotated[
@@ -110,7 +115,7 @@ def predict(
     """
     found = gamblerlab.predict(
         run,
-        source,
+        options.required_data(source, moved),
         out,
         split=split,
         images=images,

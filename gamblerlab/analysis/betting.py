@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from gamblerlab.data.dataset import Floats, Ints
-from gamblerlab.evaluation.resampling import draw_counts
+from gamblerlab.evaluation.bootstrap import draw_counts
+from gamblerlab.reporting import bets
 
 KINDS = ("foreground", "ignored", "background")
 RESAMPLES = 1000
 MIN_FOREGROUND = 3  # anchors that an image needs for a correlation among them
-WEAK, SLIGHT_PULL = 0.2, 5.0  # a correlation, and a share of the gradient, too small to matter
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,7 @@ class Diagnosis:
 
     @property
     def sentences(self) -> list[str]:
-        won, follows, pull = (
-            table.set_index("name") for table in (self.winnings, self.correlations, self.gradient)
-        )
-        return [
-            *_on_winnings(won),
-            *_on_correlations(follows),
-            *_on_budget(self.budget),
-            *_on_gradient(pull),
-        ]
+        return bets.sentences(self)
 
     def to_json(self) -> dict[str, Any]:
         tables = {
@@ -108,8 +100,8 @@ def summarize_bets(
             return np.concatenate([np.bincount(kind, weights, len(KINDS)), by_level, by_class])
 
         uniform = np.full(len(kind), 1 / len(kind))
-        bets = image.bets, image.foreground_bets, image.best_bets, uniform
-        won.append([_dot(bet, image.losses) for bet in bets])
+        placed = image.bets, image.foreground_bets, image.best_bets, uniform
+        won.append([_dot(bet, image.losses) for bet in placed])
         related.append(
             [
                 _correlation(image.bets, foreground.astype(np.float64)),
@@ -139,57 +131,6 @@ def summarize_bets(
         budget[(budget["by"] != "class") | (budget["anchors"] > 0)].reset_index(drop=True),
         _ratios(flows, 100 * gradient_norms[:, :3], gradient_norms[:, 3:], seed),
     )
-
-
-def _on_winnings(won: Any) -> list[str]:
-    own, mask, best = won["value"]
-    figures = (
-        f"The Gambler wins {own:.1f} times a uniform bet; a bet on the foreground mask wins "
-        f"{mask:.1f} times, and the best possible bet {best:.1f} times."
-    )
-    if own < 1.05 or not won["low"]["gambler"] > 1:
-        return [figures, "It has not clearly learned to do better than betting blindly."]
-    if won["low"]["gambler"] > won["high"]["foreground"]:
-        return [figures, "It beats the mask, so it knows more than where the objects are."]
-    if won["high"]["gambler"] < won["low"]["foreground"]:
-        return [figures, "It falls short of the mask, which only knows where the objects are."]
-    return [figures, "It does not clearly beat the mask: knowing where the objects are is enough."]
-
-
-def _on_correlations(follows: Any) -> list[str]:
-    objects, loss, within = follows["value"]
-    if np.isnan(objects) or np.isnan(loss):
-        return ["Its bets are too even, or objects too few, to correlate with anything."]
-    lead = "objects more than the loss" if objects > loss else "loss more than the objects"
-    if max(objects, loss) < WEAK:
-        lead = "objects and the loss only weakly"
-    sentences = [
-        f"Its bets follow the {lead} "
-        f"(correlation {objects:.2f} with foreground, {loss:.2f} with loss)."
-    ]
-    if within >= WEAK:
-        sentences.append(
-            f"Among foreground anchors it favours those with more loss ({within:.2f})."
-        )
-    elif within <= -WEAK:
-        sentences.append(f"Among foreground anchors it favours the easy ones ({within:.2f}).")
-    elif not np.isnan(within):
-        sentences.append(f"Among foreground anchors it barely tells hard from easy ({within:.2f}).")
-    return sentences
-
-
-def _on_budget(budget: pd.DataFrame) -> list[str]:
-    row = budget.iloc[0]
-    return [
-        f"Foreground is {row['anchors']:.1f}% of the anchors and {row['loss']:.0f}% of the loss, "
-        f"and gets {row['value']:.1f}% of the budget."
-    ]
-
-
-def _on_gradient(pull: Any) -> list[str]:
-    share = pull["value"]["both"]
-    effect = "too little to change training much" if share < SLIGHT_PULL else "enough to matter"
-    return [f"The adversarial term is {share:.1f}% of the detector's gradient: {effect}."]
 
 
 def bet_limits(anchors: int) -> pd.DataFrame:

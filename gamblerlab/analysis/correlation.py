@@ -1,21 +1,33 @@
 """`correlate`: what kind of class does a method help?"""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gamblerlab.analysis.arms import Arms, load_arms, training_set
-from gamblerlab.analysis.comparison import Comparison, Groups, compare_arms
-from gamblerlab.analysis.properties import LABELS, class_measures, measure_clutter
+from gamblerlab.analysis.comparison import Comparison, Groups, compare_draws
+from gamblerlab.analysis.properties import class_measures, measure_clutter
 from gamblerlab.analysis.uncertainty import rank_correlation
+from gamblerlab.columns import LABELS
 from gamblerlab.data.categories import compare_categories
 from gamblerlab.data.dataset import Dataset, Floats
+from gamblerlab.data.load import Data
 from gamblerlab.data.problems import raise_fatal
+from gamblerlab.evaluation.bootstrap import Draws, bootstrap
+from gamblerlab.evaluation.inputs import (
+    Results,
+    image_folder,
+    load_benchmark,
+    runs_among,
+    training_set,
+)
+from gamblerlab.evaluation.precision import AveragePrecision
 from gamblerlab.evaluation.protocol import ProtocolName
-from gamblerlab.files import PathLike, Paths, as_paths
+from gamblerlab.files import PathLike
+from gamblerlab.reporting.outputs import Output, Saveable
 
 BASELINE = "baseline"
 # Each property and the measure behind it. The first three go by the thesis's names.
@@ -24,7 +36,7 @@ PROPERTIES |= {name: name for name in ("cpl", "neighbours", "clutter")}
 
 
 @dataclass(frozen=True)
-class Correlation:
+class Correlation(Saveable):
     """How the per-class difference goes with each property of the classes.
 
     `classes` is the comparison's table for the classes that have instances, with a column per
@@ -40,6 +52,28 @@ class Correlation:
     proposals: str | None  # the method behind clutter
     naive: float  # the plain rank correlation with baseline AP, which noise pulls down
 
+    def outputs(self) -> list[Output]:
+        from gamblerlab.plots import differences
+
+        covered = "images only" if self.comparison.runs == (1, 1) else "images and seeds"
+        source = f"Class properties are from {self.source}."
+        outputs = []
+        for name in self.correlations["property"]:
+            label, remark = "Baseline AP", "Sorting by the baseline alone tilts the differences."
+            if name != BASELINE:
+                label, remark = LABELS[PROPERTIES[name]], source
+            caption = f"{remark} Bars are 95% intervals over {covered}."
+            draw = partial(differences.sorted_classes, by=name, label=label, caption=caption)
+            outputs.append(
+                Output(f"by-{name}", self.classes.sort_values(name, kind="stable"), draw)
+            )
+        draw = partial(differences.scatter, correlations=self.correlations, caption=source)
+        return [
+            *outputs,
+            Output("scatter", self.points, draw),
+            Output("correlations", self.correlations),
+        ]
+
     def to_json(self) -> dict[str, Any]:
         return {
             "verdict": self.comparison.verdict,
@@ -53,14 +87,15 @@ class Correlation:
 
 
 def correlate(
-    data: PathLike | None,
-    baseline: Paths,
-    method: Paths,
+    data: Data | None,
+    baseline: Results,
+    method: Results,
     *,
-    train: PathLike | None = None,
+    train: Data | None = None,
     clutter: bool = False,
     proposals: PathLike | None = None,
     split: str | None = None,
+    images: PathLike | None = None,
     protocol: ProtocolName = "auto",
     max_detections: int | None = None,
     resamples: int = 1000,
@@ -72,35 +107,39 @@ def correlate(
     runs' own, or else the training split of the folder `data`. Failing those, from `data` itself.
     Clutter is among them with `proposals` for that set, or with `clutter`, which searches it.
     """
-    sides = as_paths(baseline), as_paths(method)
-    learned_from = training_set(train, data, sides[0] + sides[1])
-    arms = load_arms(
+    benchmark = load_benchmark(
         data,
-        *sides,
+        {"baseline": baseline, "method": method},
         split=split,
         protocol=protocol,
         max_detections=max_detections,
-        resamples=resamples,
-        seed=seed,
     )
+    runs = runs_among(benchmark.results)
+    learned_from = training_set(train, data, runs)
+    draws = bootstrap(benchmark, [AveragePrecision], resamples=resamples, seed=seed)
     measured = None
     if clutter or proposals:
         measured = measure_clutter(
-            learned_from or arms.truth, Path(proposals) if proposals else None, None
+            learned_from or benchmark.truth,
+            Path(proposals) if proposals else None,
+            image_folder(images, runs, data),
         )
-    return correlate_arms(arms, learned_from, measured, seed)
+    return correlate_draws(draws, train=learned_from, clutter=measured, seed=seed)
 
 
-def correlate_arms(
-    arms: Arms,
+def correlate_draws(
+    draws: Draws,
+    baseline: str = "baseline",
+    method: str = "method",
+    *,
     train: Dataset | None = None,
     clutter: tuple[Floats, str] | None = None,
     seed: int = 0,
     groups: Groups | None = None,
 ) -> Correlation:
     """`clutter` is each class's, and the name of the proposal method."""
-    comparison = compare_arms(arms, groups)
-    measures = class_measures(train or arms.truth, seed)
+    comparison = compare_draws(draws, baseline, method, groups)
+    measures = class_measures(train or draws.truth, seed)
     if clutter:
         measures["clutter"] = clutter[0]
     properties = pd.DataFrame(
@@ -108,7 +147,7 @@ def correlate_arms(
     )
     if train:
         position, conflicts = compare_categories(
-            train.category_ids.tolist(), train.names, arms.truth
+            train.category_ids.tolist(), train.names, draws.truth
         )
         raise_fatal(conflicts)
         # Of Roboflow's parent and child of one name, the child has the boxes.
@@ -121,7 +160,9 @@ def correlate_arms(
         name: (LABELS[PROPERTIES[name]], classes[name], classes["difference"])
         for name in properties.columns
     }
-    pairs[BASELINE] = _hardness(arms)
+    pairs[BASELINE] = _unbiased_baseline(
+        *(draws.values[name][:, draws.rows("class"), 0] for name in (baseline, method))
+    )
     points, rows = [], []
     for name, (label, x, y) in pairs.items():
         own = pd.DataFrame({"property": name, "name": classes["name"], "value": x, "difference": y})
@@ -130,7 +171,7 @@ def correlate_arms(
         points.append(own)
         rows.append((name, label, *rho, len(own)))
     classes = classes[classes["instances"] > 0].reset_index(drop=True)
-    used = train or arms.truth
+    used = train or draws.truth
     return Correlation(
         comparison,
         classes,
@@ -142,15 +183,13 @@ def correlate_arms(
     )
 
 
-def _hardness(arms: Arms) -> tuple[str, Any, Any]:
+def _unbiased_baseline(baseline: Floats, method: Floats) -> tuple[str, Any, Any]:
     """A measure of each class's AP whose noise is unrelated to that of the gain beside it.
 
     A class on which the baseline was unlucky looks both hard and improved. With several baseline
     runs, one ranks the classes and the others measure the gain. With one, classes are ranked by
     the mean of all runs, in which the two sides' luck weighs alike (Oldham's method).
     """
-    baseline: Floats = np.array([run.classes[:, 0] for run in arms.baseline])
-    method: Floats = np.array([run.classes[:, 0] for run in arms.method])
     if len(baseline) > 1:
         return "AP of a held-out baseline run", baseline[0], method.mean(0) - baseline[1:].mean(0)
     return (

@@ -7,17 +7,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from gamblerlab.analysis.photographs import short_names
 from gamblerlab.analysis.properties import class_measures, measure_clutter, with_sizes
+from gamblerlab.columns import MEASURES
 from gamblerlab.data.builders.classes import write_classes
 from gamblerlab.data.dataset import Dataset
 from gamblerlab.data.load import load_dataset
 from gamblerlab.data.locate import check_images
 from gamblerlab.data.proposals import search_method
 from gamblerlab.errors import InputError, unknown_name
-from gamblerlab.files import PathLike, Paths, as_paths
-
-MEASURES = ("instances_per_image", "cpl", "scale", "neighbours", "clutter")
+from gamblerlab.files import PathLike, Paths, as_paths, short_names
+from gamblerlab.reporting.outputs import Output, Saveable
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,25 @@ class Difficulty:
         return facts | {"mean": self.mean, "classes": self.classes.to_dict("records")}
 
 
+class Difficulties(list[Difficulty], Saveable):
+    """One for each dataset."""
+
+    @property
+    def means(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"dataset": each.name, "classes": len(each.classes), **each.mean}
+            | {"proposals": each.proposals}
+            for each in self
+        )
+
+    def outputs(self) -> list[Output]:
+        from gamblerlab.plots.difficulty import distributions
+
+        parts = [each.classes.assign(dataset=each.name) for each in self]
+        classes = pd.concat(parts, ignore_index=True)
+        return [Output("distributions", classes, distributions), Output("means", self.means)]
+
+
 def difficulty(
     data: Paths,
     *,
@@ -60,7 +78,7 @@ def difficulty(
     by: Literal["clutter", "cpl"] = "clutter",
     images: PathLike | None = None,
     seed: int = 0,
-) -> list[Difficulty]:
+) -> Difficulties:
     """Measure one or more datasets; of a folder, the validation split unless `split` says.
 
     Clutter ranks the boxes in `proposals` (a COCO results file per dataset), or else boxes found
@@ -75,7 +93,7 @@ def difficulty(
         raise InputError(f"--top must be at least 1, not {top}.")
     folder = None if images is None else Path(images)
     datasets = [with_sizes(load_dataset(path, split, default="val"), folder) for path in paths]
-    results = []
+    results = Difficulties()
     for at, (path, name, dataset) in enumerate(
         zip(paths, short_names(paths), datasets, strict=True)
     ):

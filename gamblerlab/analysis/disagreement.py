@@ -1,22 +1,30 @@
 """`viz-detections`: the images on which two detectors differ most."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from gamblerlab.analysis.photographs import Photograph, photograph
+from gamblerlab.columns import CORNERS
 from gamblerlab.data.dataset import Dataset
+from gamblerlab.data.load import Data
 from gamblerlab.data.locate import find_images
-from gamblerlab.data.results import Detections
+from gamblerlab.data.results.detections import Detections
+from gamblerlab.data.thumbnails import Thumbnail, thumbnail
 from gamblerlab.errors import InputError
-from gamblerlab.evaluation.inputs import image_folder, load_matches, load_truth, settle_protocol
+from gamblerlab.evaluation.inputs import (
+    Results,
+    as_result,
+    image_folder,
+    load_benchmark,
+    runs_among,
+)
 from gamblerlab.evaluation.matching import MatchTable, match
 from gamblerlab.evaluation.protocol import ProtocolName
-from gamblerlab.files import PathLike
+from gamblerlab.files import PathLike, file_stem
+from gamblerlab.reporting.outputs import Output, Saveable
 
-CORNERS = ["x0", "y0", "x1", "y1"]
 THRESHOLDS = np.arange(1, 20) / 20
 
 
@@ -24,23 +32,40 @@ THRESHOLDS = np.arange(1, 20) / 20
 class Disagreement:
     """`boxes` has a row per box to draw: its `panel`, `outcome`, class `name`, `score`, corners."""
 
-    photograph: Photograph
+    image: Thumbnail
     gain: int  # the baseline's misses and false alarms less the method's
     boxes: pd.DataFrame
 
 
 @dataclass(frozen=True)
-class Disagreements:
+class Disagreements(Saveable):
     better: list[Disagreement]  # where the method gains most, most first
     worse: list[Disagreement]
     errors: pd.DataFrame  # each side's misses and false alarms in every image
     confidence: pd.DataFrame  # each side's detections and their mean score above each threshold
 
+    def outputs(self) -> list[Output]:
+        from gamblerlab.plots import detections
+
+        return [
+            Output("confidence", self.confidence, detections.confidence),
+            Output("errors", self.errors),
+            *(
+                Output(
+                    f"{direction}-{at}-{file_stem(case.image.id)}",
+                    case.boxes,
+                    partial(detections.side_by_side, image=case.image),
+                )
+                for direction, cases in (("better", self.better), ("worse", self.worse))
+                for at, case in enumerate(cases, 1)
+            ),
+        ]
+
 
 def viz_detections(
-    data: PathLike | None,
-    baseline: PathLike,
-    method: PathLike,
+    data: Data | None,
+    baseline: Results,
+    method: Results,
     *,
     count: int = 3,
     min_score: float = 0.5,
@@ -55,11 +80,13 @@ def viz_detections(
     """
     if not 0 <= min_score <= 1 or count < 0:
         raise InputError("--min-score must be from 0 to 1, and --count at least 0.")
-    sides = {"method": Path(method), "baseline": Path(baseline)}
-    paths = list(sides.values())
-    truth = load_truth(data, split, paths)
-    rules = settle_protocol(truth, paths, protocol, max_detections)
-    everything = {side: load_matches(truth, path, rules)[0] for side, path in sides.items()}
+    sides = {"method": as_result(method, "method"), "baseline": as_result(baseline, "baseline")}
+    benchmark = load_benchmark(
+        data, sides, split=split, protocol=protocol, max_detections=max_detections
+    )
+    truth, rules = benchmark.truth, benchmark.protocol
+    folder = image_folder(images, runs_among(benchmark.results), data)
+    everything = {side: benchmark.match(result).detections for side, result in sides.items()}
     shown = {side: found[found.score >= min_score] for side, found in everything.items()}
     boxes = pd.concat(
         [
@@ -83,8 +110,8 @@ def viz_detections(
         for at in (sign * gain[sign * gain > 0]).nlargest(count).index:
             one = truth.select(np.arange(len(errors)) == at)
             own = boxes[boxes["image"] == at][["panel", "outcome", "name", "score", *CORNERS]]
-            file = find_images(one, image_folder(images, paths))[0]
-            found.append(Disagreement(photograph(one, file), int(gain[at]), own))
+            file = find_images(one, folder)[0]
+            found.append(Disagreement(thumbnail(one, file), int(gain[at]), own))
         return found
 
     confidence = [

@@ -1,6 +1,7 @@
 """`guesses`: ILSVRC's accuracies, as a function of how many guesses are allowed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -8,35 +9,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamblerlab.analysis.photographs import short_names
 from gamblerlab.analysis.properties import class_measures, with_sizes
+from gamblerlab.columns import UPPER_BOUND
 from gamblerlab.data.dataset import Dataset, Flags, Floats, Ints
-from gamblerlab.data.results import Detections
-from gamblerlab.data.submissions import file_order, read_submission
+from gamblerlab.data.load import Data
+from gamblerlab.data.results.detections import Detections
+from gamblerlab.data.results.ilsvrc import file_order, read_submission
 from gamblerlab.errors import InputError
-from gamblerlab.evaluation.inputs import load_matches, load_truth
+from gamblerlab.evaluation.inputs import Benchmark, Result, Results, load_benchmark
 from gamblerlab.evaluation.overlap import NEVER, first_hits
-from gamblerlab.evaluation.protocol import choose_protocol
-from gamblerlab.files import PathLike, Paths, as_paths, read_text
+from gamblerlab.files import PathLike, read_text, short_names
+from gamblerlab.reporting.outputs import Output, Saveable
 
-UPPER_BOUND = "upper bound"
 MAX_GUESSES = 1000
 
 
 @dataclass(frozen=True)
-class Guesses:
+class Guesses(Saveable):
     """Accuracies in points, over the `pairs` of an image and a class that it shows.
 
     `curves` has `classification` and `localization` for each `method` and number of `guesses`.
     `classes` has each method's localization `accuracy` per class, with all guesses, and its
     `cumulative` mean over the classes of that `cpl` or less. `crossings` has each point at which
-    the lead in that mean changes hands.
+    the lead in that mean changes parts.
     """
 
     pairs: int
     curves: pd.DataFrame
     classes: pd.DataFrame
     crossings: pd.DataFrame
+
+    def outputs(self) -> list[Output]:
+        from gamblerlab.plots import difficulty as plots
+
+        outputs = [Output("guesses", self.curves, plots.guess_curves)]
+        if len(self.classes):
+            draw = partial(plots.cumulative_accuracy, crossings=self.crossings)
+            outputs.append(Output("cumulative", self.classes, draw))
+        return outputs
 
     def to_json(self) -> dict[str, Any]:
         tables = ("curves", "classes", "crossings")
@@ -46,8 +56,8 @@ class Guesses:
 
 
 def guesses(
-    data: PathLike | None,
-    results: Paths,
+    data: Data | None,
+    results: Results,
     *,
     max_guesses: int = 5,
     split: str | None = None,
@@ -60,18 +70,19 @@ def guesses(
     `results` are as for `evaluate`, or ILSVRC submissions (`.txt`). For those, `labels` maps
     numbers to class names. `exclude` lists line numbers to leave out, as ILSVRC's blacklist does.
     """
-    paths = as_paths(results)
-    if not paths or not 1 <= max_guesses <= MAX_GUESSES:
-        raise InputError(f"Give at least one RESULTS, and --max-guesses from 1 to {MAX_GUESSES:,}.")
-    truth = with_sizes(load_truth(data, split, paths))
+    if not 1 <= max_guesses <= MAX_GUESSES:
+        raise InputError(f"--max-guesses must be from 1 to {MAX_GUESSES:,}.")
+    benchmark = load_benchmark(data, {"results": results}, split=split, protocol="coco")
+    benchmark = replace(benchmark, truth=with_sizes(benchmark.truth))
+    truth, names = benchmark.truth, short_names([Path(each.label) for each in benchmark.results])
     included = _included(truth, exclude)
     image, category, _ = truth.cells
     scored = included[image]
     if not scored.any():
         raise InputError(f"{truth.split.path} has no boxes to score.")
     ranks = {
-        name: _first_right(truth, _read(path, truth, labels))[:, scored]
-        for name, path in zip(short_names(paths), paths, strict=True)
+        name: _first_right(truth, _read(result, benchmark, labels))[:, scored]
+        for name, result in zip(names, benchmark.results, strict=True)
     }
 
     def curve(name: str, first: Floats, share: int) -> list[tuple[Any, ...]]:
@@ -101,10 +112,10 @@ def _included(truth: Dataset, exclude: PathLike | None) -> Flags:
     return included
 
 
-def _read(path: Path, truth: Dataset, labels: PathLike | None) -> Detections:
-    if path.suffix.lower() == ".txt":
-        return read_submission(path, truth, None if labels is None else Path(labels))
-    return load_matches(truth, path, choose_protocol(truth, "coco"))[0]
+def _read(result: Result, benchmark: Benchmark, labels: PathLike | None) -> Detections:
+    if isinstance(result.source, Path) and result.source.suffix.lower() == ".txt":
+        return read_submission(result.source, benchmark.truth, Path(labels) if labels else None)
+    return benchmark.match(result).detections
 
 
 def _first_right(truth: Dataset, found: Detections) -> Floats:

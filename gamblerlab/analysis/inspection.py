@@ -18,6 +18,7 @@ from gamblerlab.data.problems import Problem, Problems
 from gamblerlab.errors import InputError
 from gamblerlab.evaluation.protocol import detections_per_image
 from gamblerlab.files import PathLike
+from gamblerlab.reporting.outputs import Output, Saveable
 from gamblerlab.tables import as_frame
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Inspection:
+class Inspection(Saveable):
     splits: list[Part]
     problems: list[Problem]
     class_table: dict[str, Any] = field(repr=False)
@@ -51,6 +52,14 @@ class Inspection:
     def categories_per_image(self) -> "pd.DataFrame":
         """How many `images` show each number of `categories`."""
         return as_frame(self.variety_table)
+
+    def outputs(self) -> list[Output]:
+        from gamblerlab.plots import counts
+
+        return [
+            Output("instances-per-class", self.class_table, counts.instances_per_class),
+            Output("categories-per-image", self.variety_table, counts.categories_per_image),
+        ]
 
     def to_json(self) -> dict[str, Any]:
         def rows(table: dict[str, Any]) -> list[dict[str, Any]]:

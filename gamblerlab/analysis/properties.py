@@ -16,14 +16,6 @@ from gamblerlab.data.locate import find_images
 from gamblerlab.data.proposals import PER_IMAGE, read_proposals, search_method, search_proposals
 from gamblerlab.evaluation.overlap import first_hits, matching_among, matching_pairs, touching
 
-LABELS = {
-    "instances": "Instances",
-    "instances_per_image": "Instances per image that has the class",
-    "scale": "Mean box area (% of the image)",
-    "cpl": "Chance performance of localization (%)",
-    "neighbours": "Overlapping neighbours per instance",
-    "clutter": "Clutter (log2 of the first hit's rank)",
-}
 MAX_EXACT = 20_000  # boxes of a class up to which every pair is compared
 SAMPLED_PAIRS = 2_000_000  # beyond that; the standard error is then at most 0.036 points
 

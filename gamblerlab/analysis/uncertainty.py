@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from gamblerlab.data.dataset import Flags, Floats, Ints
-from gamblerlab.evaluation.precision import defined_mean
+from gamblerlab.evaluation.metrics import defined_mean
 
 ALPHA = 0.05
 POWER = 0.8
@@ -97,6 +97,10 @@ def _between_runs(sides: Sequence[Floats]) -> tuple[Floats, Floats]:
         spread += own
         doubt += own**2 / (runs - 1)
     return extra, np.divide(spread**2, doubt, out=np.full(figures, np.inf), where=doubt > 0)
+
+
+# scipy.stats has the next two, and the tests hold ours to it. Importing it takes as long as all the
+# rest of a small `compare`.
 
 
 def q_values(p: Floats) -> Floats:

@@ -59,6 +59,7 @@ class Objects(Rows):
     area: Floats  # decides small, medium or large; the mask's area where there is one
     crowd: Flags  # a region of many objects: neither learned nor scored
     difficult: Flags  # VOC's flag: learned, but not scored
+    id: NDArray[np.object_]  # the annotation's own, or its number from 1 where the format has none
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,8 @@ def plain_objects(rows: list[tuple[int, int, float, float, float, float, bool]])
     image, category = table[:, :2].T.astype(np.int64, order="C")
     boxes = np.ascontiguousarray(table[:, 2:6])
     area = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    return Objects(image, category, boxes, area, area, np.zeros(len(table), bool), table[:, 6] > 0)
+    crowd, ids = np.zeros(len(table), bool), np.arange(1, len(table) + 1).astype(object)
+    return Objects(image, category, boxes, area, area, crowd, table[:, 6] > 0, ids)
 
 
 def xywh_to_xyxy(boxes: Floats) -> Floats:

@@ -86,7 +86,7 @@ def image_folders(dataset: Dataset) -> list[Path]:
     if home.name.lower() in LABEL_FOLDERS:
         bases.append(home.parent)
     if dataset.federation:
-        bases += [home / "coco", home.parent / "coco"]  # LVIS labels COCO's photographs
+        bases += [home / "coco", home.parent / "coco"]  # LVIS labels COCO's images
     bases += [
         child for base in bases for child in subfolders(base) if child.name.lower() in IMAGE_FOLDERS
     ]

@@ -36,7 +36,7 @@ class Problem:
 class Problems(list[Problem]):
     """Collects the problems of one file."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path | str) -> None:
         super().__init__()
         self.file = file
 

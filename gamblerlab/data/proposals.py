@@ -11,7 +11,8 @@ import numpy as np
 
 from gamblerlab.data.dataset import Dataset, Floats, xywh_to_xyxy
 from gamblerlab.data.images import ImageFile, read_image
-from gamblerlab.data.results import read_detections
+from gamblerlab.data.results import coco
+from gamblerlab.data.results.bind import bind
 from gamblerlab.errors import InputError
 from gamblerlab.files import replacing
 from gamblerlab.progress import progress_bar
@@ -23,7 +24,7 @@ INSTALL = "Computing proposals needs the clutter extra: pip install 'gamblerlab[
 
 def read_proposals(path: Path, dataset: Dataset) -> Iterator[Floats]:
     """Each image's boxes, best first, from a COCO results file whose categories do not matter."""
-    found = read_detections(path, dataset, agnostic=True)
+    found = bind(coco.read_proposals(path), dataset)
     if len(found) == 0:
         raise InputError(f"{path} holds no proposals.")
     order = np.lexsort((-found.score, found.image))

@@ -39,10 +39,10 @@ def write_scenes(
         images: list[dict[str, Any]] = []
         annotations: list[dict[str, Any]] = []
         for id_ in ids:
-            picture, objects = _scene(random, size)
+            image, objects = _scene(random, size)
             images.append({"id": id_, "file_name": f"{id_:05}.jpg", "width": size, "height": size})
             with replacing(folder / split / images[-1]["file_name"]) as file:
-                picture.save(file, "JPEG", quality=92)
+                image.save(file, "JPEG", quality=92)
             for each in objects:
                 annotations.append({"id": len(annotations) + 1, "image_id": id_, **each})
         content = {"images": images, "annotations": annotations, "categories": categories}
@@ -53,8 +53,8 @@ def write_scenes(
 def _scene(random: np.random.Generator, size: int) -> tuple[Image.Image, list[dict[str, Any]]]:
     fine = 2  # drawn larger and shrunk, for smooth edges
     ground = random.integers(40, 130, (5, 5, 1)) + random.integers(-15, 15, (5, 5, 3))
-    picture = Image.fromarray(ground.astype(np.uint8)).resize((fine * size,) * 2)
-    pen = ImageDraw.Draw(picture)
+    image = Image.fromarray(ground.astype(np.uint8)).resize((fine * size,) * 2)
+    pen = ImageDraw.Draw(image)
     shares = TAIL ** np.arange(len(CLASSES))
     placed: list[tuple[Floats, float]] = []
     objects = []
@@ -71,4 +71,4 @@ def _scene(random: np.random.Generator, size: int) -> tuple[Image.Image, list[di
         box = np.concatenate([points.min(axis=0), np.ptp(points, axis=0)]).round(1).tolist()
         area = round(box[2] * box[3], 2)
         objects.append({"category_id": int(category) + 1, "bbox": box, "area": area, "iscrowd": 0})
-    return picture.reduce(fine), objects
+    return image.reduce(fine), objects

@@ -33,7 +33,7 @@ def read_voc(split: Split, siblings: Iterable[Split]) -> Dataset:
         except ValueError as error:
             sizes.append([0, 0])
             broken.append(f"{file.name}: {error}")
-        # Direct children only: a person's head and hands are nested `part`s, not objects.
+        # Direct children only: a person's head and parts are nested `part`s, not objects.
         for node in root.findall("object"):
             try:
                 if not _name(node):

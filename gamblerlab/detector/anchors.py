@@ -1,25 +1,13 @@
-"""Anchors, their labels, and the offsets between them and boxes. All boxes are xyxy."""
+"""Anchors, and the offsets between them and boxes. All boxes are xyxy."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou
-
-from gamblerlab.gambler.stakes import BACKGROUND, IGNORED
 
 STRIDES = (8, 16, 32, 64, 128)
 MAX_LOG_GROWTH = math.log(1000 / 16)
-
-
-@dataclass(frozen=True)
-class Targets:
-    """One image's true boxes."""
-
-    boxes: Tensor  # (M, 4)
-    classes: Tensor  # (M,)
 
 
 def anchor_shapes(size: float, scales: Sequence[float], ratios: Sequence[float]) -> Tensor:
@@ -41,27 +29,6 @@ def grid_anchors(shapes: Tensor, grids: Sequence[Sequence[int]]) -> list[Tensor]
         y, x = torch.meshgrid(steps, indexing="ij")
         anchors.append((torch.stack([x, y, x, y], dim=-1)[:, :, None] + shape).view(-1, 4))
     return anchors
-
-
-@torch.no_grad()
-def label_anchors(
-    anchors: Tensor, targets: Sequence[Targets], foreground_iou: float, background_iou: float
-) -> tuple[Tensor, Tensor]:
-    """Labels `(N, R)` (a class, `BACKGROUND` or `IGNORED`) and the matched boxes `(N, R, 4)`."""
-    labels = torch.full((len(targets), len(anchors)), BACKGROUND, device=anchors.device)
-    boxes = anchors.new_zeros(len(targets), len(anchors), 4)
-    for image, target in enumerate(targets):
-        if len(target.boxes) == 0:
-            continue
-        overlap = box_iou(target.boxes, anchors)
-        iou, nearest = overlap.max(dim=0)
-        # Each box claims its best anchors, unless it overlaps none and so ties with them all.
-        best = overlap.amax(dim=1, keepdim=True).clamp(min=torch.finfo(overlap.dtype).tiny)
-        foreground = (iou >= foreground_iou) | ((overlap - best).amax(dim=0) >= 0)
-        rest = torch.where(iou < background_iou, BACKGROUND, IGNORED)
-        labels[image] = torch.where(foreground, target.classes[nearest], rest)
-        boxes[image] = target.boxes[nearest]
-    return labels, boxes
 
 
 def _centre_and_size(boxes: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,6 +13,7 @@ from gamblerlab.detector.folding import fold_norms
 from gamblerlab.errors import InputError, unknown_name
 
 STRIDES = (8, 16, 32)
+_SAMPLE = (1, 3, 96, 160)  # an image of a size that no network was designed for
 # Transformers accept any image size only when asked, and each family is asked in its own way.
 _ANY_SIZE: tuple[dict[str, bool], ...] = (
     {},
@@ -27,10 +28,11 @@ class Backbone(nn.Module):
     @torch.inference_mode(False)  # gradients are how it finds the layers to freeze
     def __init__(self, name: str, weights: str, frozen_stride: int, frozen_norm: bool) -> None:
         super().__init__()
-        self.body, sample = _create(name, weights)
+        self.body = _create(name, weights)
         if timm.models.is_model_in_modules(name, ["resnet"]):
             fold_norms(self.body)
         speed_up_depthwise(self.body)
+        sample = self.body(torch.zeros(_SAMPLE))
         info: Any = self.body.feature_info
         reductions, channels = info.reduction(), info.channels()
         # A network without those strides, such as a plain ViT, has its nearest one resampled.
@@ -91,8 +93,8 @@ class Backbone(nn.Module):
         return features
 
 
-def _create(name: str, weights: str) -> tuple[nn.Module, list[Tensor]]:
-    """The network, and its features for a blank image of a size that none was designed for."""
+def _create(name: str, weights: str) -> nn.Module:
+    """The network, once it has shown that it takes an image of any size."""
     # Only names that timm itself defines: its other forms fetch a configuration from elsewhere.
     if ":" in name or not timm.is_model(name):
         raise unknown_name("timm backbone", name, timm.list_models())
@@ -105,7 +107,9 @@ def _create(name: str, weights: str) -> tuple[nn.Module, list[Tensor]]:
             body = _load(name, weights, local, options).eval()
             if local:
                 _require_loaded(body, name, weights, start, options)
-            return body, body(torch.zeros(1, 3, 96, 160))
+            with torch.no_grad():
+                body(torch.zeros(_SAMPLE))
+            return body
         except (AssertionError, RuntimeError, TypeError) as error:
             failure = error
     raise InputError(f"The backbone {name} cannot give features for any image size.") from failure

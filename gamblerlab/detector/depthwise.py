@@ -7,6 +7,8 @@ few layers would take as long as all the rest of a MobileNet's update.
 import torch
 from torch import Tensor, nn
 
+from gamblerlab.detector.convolutions import rebuilt_as
+
 
 class _Float32Conv(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
@@ -17,10 +19,10 @@ class _Float32Conv(nn.Conv2d):
 
 
 def speed_up_depthwise(network: nn.Module) -> None:
-    for conv in network.modules():
+    for name, conv in list(network.named_modules()):
         if (
             type(conv) is nn.Conv2d
             and 1 < conv.groups == conv.in_channels
             and (max(conv.stride) > 1 or max(conv.kernel_size) > 3)
         ):
-            conv.__class__ = _Float32Conv
+            network.set_submodule(name, rebuilt_as(_Float32Conv, conv))

@@ -6,6 +6,9 @@ That saves a pass over every activation, forwards and backwards. The state dict 
 from itertools import pairwise
 
 from torch import Tensor, nn
+from torch.nn.functional import conv2d
+
+from gamblerlab.detector.convolutions import rebuilt_as
 
 
 class _FoldedNorm(nn.BatchNorm2d):
@@ -24,13 +27,20 @@ class _FoldingConv(nn.Conv2d):
         assert norm.running_var is not None
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         bias = norm.bias - norm.running_mean * scale
-        return self._conv_forward(input, self.weight * scale.view(-1, 1, 1, 1), bias)
+        weight = self.weight * scale.view(-1, 1, 1, 1)
+        return conv2d(input, weight, bias, self.stride, self.padding, self.dilation, self.groups)
 
 
 def fold_norms(resnet: nn.Module) -> None:
     """In timm's ResNets, a norm that is declared right after a convolution is its only reader."""
-    for module in resnet.modules():
-        for conv, norm in pairwise(module.children()):
+    for module in list(resnet.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(module.named_children())):
             if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d and conv.bias is None:
-                conv.__class__, norm.__class__ = _FoldingConv, _FoldedNorm
-                vars(conv)["following"] = (norm,)
+                folded = _FoldedNorm(norm.num_features, norm.eps, norm.momentum).train(
+                    norm.training
+                )
+                folded.load_state_dict(norm.state_dict())
+                folding = rebuilt_as(_FoldingConv, conv)
+                folding.following = (folded,)
+                module.add_module(conv_name, folding)
+                module.add_module(norm_name, folded)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gamblerlab.data.dataset import Dataset, Flags, Floats, Ints
-from gamblerlab.data.results import Detections
-from gamblerlab.evaluation.overlap import intersection
+from gamblerlab.data.results.detections import Detections
+from gamblerlab.evaluation.overlap import Side, box_overlaps
 from gamblerlab.evaluation.protocol import AREA_RANGES, IOU_THRESHOLDS, Protocol
 
 Bits = NDArray[np.uint16]
@@ -25,7 +25,8 @@ class MatchTable:
 
     truth: Dataset
     protocol: Protocol
-    row: Ints  # position in the detections that were matched
+    detections: Detections  # all that were given
+    row: Ints  # position in `detections`
     image: Ints
     category: Ints
     score: Floats
@@ -33,6 +34,7 @@ class MatchTable:
     false_alarm: Bits
     counted: Flags  # (M, 4): whether each true box is to be found, per area range
     found: Bits  # (M, 4): the thresholds at which each true box was matched
+    taken_by: NDArray[np.int32]  # (M, 10): the row that took each true box at each threshold, or -1
     capped: int  # detections that the cap removed
     overfull: int  # groups with more true boxes than the cap admits detections
 
@@ -71,17 +73,19 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
     true_rows = np.flatnonzero(present)[np.argsort(true_cell[present], kind="stable")]
     by_image = _sort_by(found.image[rows])  # each cell's detections now adjoin, best first
     queue = rows[by_image]
-    hit, matched = np.zeros((2, len(rows), len(AREA_RANGES)), np.uint16)
-    taken = np.zeros(counted.shape, np.uint16)
-    hit[by_image], matched[by_image], taken[true_rows] = _match_cells(
-        cell[queue],
-        found.boxes.take(queue, axis=0),
-        area[queue],
-        true_cell[true_rows],
-        objects.boxes[true_rows],
-        objects.box_area[true_rows],
+    overlaps = box_overlaps(
+        Side(cell[queue], found.boxes.take(queue, axis=0), area[queue]),
+        Side(true_cell[true_rows], objects.boxes[true_rows], objects.box_area[true_rows]),
         exempt[true_rows],
-        counted[true_rows],
+        IOU_THRESHOLDS[0],
+    )
+    hit, matched, taken, taken_by = _match_greedily(
+        by_image[overlaps.detection],
+        true_rows[overlaps.true],
+        overlaps.iou,
+        len(rows),
+        exempt,
+        counted,
         IOU_THRESHOLDS,
     )
     punished = _in_ranges(area[rows]) & ~lenient[rows, None]
@@ -90,6 +94,7 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
     return MatchTable(
         truth=truth,
         protocol=protocol,
+        detections=found,
         row=rows,
         image=found.image[rows],
         category=found.category[rows],
@@ -98,6 +103,7 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
         false_alarm=(matched ^ every_threshold) * punished,
         counted=counted,
         found=taken,
+        taken_by=taken_by,
         capped=capped,
         overfull=int((per_group > protocol.cap).sum()),
     )
@@ -137,57 +143,46 @@ def _in_ranges(area: Floats) -> Flags:
 
 
 @numba.njit(cache=True, error_model="numpy")
-def _match_cells(
-    cell: Ints,
-    boxes: Floats,
-    area: Floats,
-    true_cell: Ints,
-    true_boxes: Floats,
-    true_area: Floats,
+def _match_greedily(
+    detection: Ints,
+    true: Ints,
+    iou: Floats,
+    detections: int,
     crowd: Flags,
     counted: Flags,
     thresholds: Floats,
-) -> tuple[Bits, Bits, Bits]:
-    """Greedy matching within each (image, class) cell. Both sides come sorted by cell.
+) -> tuple[Bits, Bits, Bits, NDArray[np.int32]]:
+    """Pairs that overlap come by detection, and within an image and class best first.
 
-    Returns the thresholds at which each detection took a counted box, and any box; and those at
-    which each true box was taken.
+    Returns the thresholds at which each detection took a counted box, and any box; those at which
+    each true box was taken; and by which detection.
     """
     ranges = counted.shape[1]
-    hit = np.zeros((len(cell), ranges), np.uint16)
-    matched = np.zeros((len(cell), ranges), np.uint16)
-    taken = np.zeros((len(true_cell), ranges), np.uint16)
-    near = np.empty(len(true_cell), np.int64)
-    overlap = np.empty(len(true_cell))
-    first = 0
-    for d in range(len(cell)):
-        while first < len(true_cell) and true_cell[first] < cell[d]:
-            first += 1
-        candidates = 0
-        for m in range(first, len(true_cell)):
-            if true_cell[m] != cell[d]:
-                break
-            shared = intersection(boxes, d, true_boxes, m)
-            if shared > 0:
-                iou = shared / (area[d] if crowd[m] else area[d] + true_area[m] - shared)
-                if iou >= thresholds[0]:
-                    near[candidates], overlap[candidates] = m, iou
-                    candidates += 1
-        if candidates == 0:
-            continue
+    hit = np.zeros((detections, ranges), np.uint16)
+    matched = np.zeros((detections, ranges), np.uint16)
+    taken = np.zeros((len(counted), ranges), np.uint16)
+    taken_by = np.full((len(counted), len(thresholds)), -1, np.int32)
+    start = 0
+    while start < len(detection):
+        d, stop = detection[start], start + 1
+        while stop < len(detection) and detection[stop] == d:
+            stop += 1
         for r in range(ranges):
             for t in range(len(thresholds)):
                 bit = 1 << t
                 best, best_rank = -1, (False, 0.0)
-                for c in range(candidates):
-                    m = near[c]
+                for pair in range(start, stop):
+                    m = true[pair]
                     free = crowd[m] or not taken[m, r] & bit
                     # A counted box beats an ignored one; of equal overlaps the last wins.
-                    rank = (counted[m, r], overlap[c])
-                    if free and overlap[c] >= thresholds[t] and rank >= best_rank:
+                    rank = (counted[m, r], iou[pair])
+                    if free and iou[pair] >= thresholds[t] and rank >= best_rank:
                         best, best_rank = m, rank
                 if best >= 0:
                     taken[best, r] |= bit
                     matched[d, r] |= bit
                     hit[d, r] |= bit * counted[best, r]
-    return hit, matched, taken
+                    if r == 0 and taken_by[best, t] < 0:
+                        taken_by[best, t] = d
+        start = stop
+    return hit, matched, taken, taken_by

@@ -13,15 +13,15 @@ import numpy as np
 
 from gamblerlab.data.dataset import Dataset
 from gamblerlab.data.paths import base_name
-from gamblerlab.data.results import Detections
+from gamblerlab.data.results.detections import Detections
 from gamblerlab.errors import InputError
 from gamblerlab.evaluation.matching import MatchTable, match
 
 MIN_TELLING_HITS = 20
 
 
-def refuse_misnumbered(file: Path, found: Detections, table: MatchTable) -> None:
-    truth, hits = table.truth, _hits(table)
+def refuse_misnumbered(file: str, table: MatchTable) -> None:
+    truth, found, hits = table.truth, table.detections, _hits(table)
     if 4 * hits >= min(len(found), len(truth.objects)):
         return
     for cause, meant in _readings(truth, found):

@@ -31,9 +31,9 @@ def _coco(folder: Path, cap: int) -> dict[str, Any]:
 
 def _lvis(folder: Path, cap: int, *, fixed: bool) -> dict[str, Any]:
     vars(np)["float"] = float
-    drawing: Any = SimpleNamespace(
-        LVISVis=None
-    )  # imports OpenCV, which needs a desktop's libraries
+    # lvis.vis imports OpenCV, which needs a desktop's libraries. The parity tests would fail if
+    # lvis came to need more of that module than this.
+    drawing: Any = SimpleNamespace(LVISVis=None)
     sys.modules["lvis.vis"] = drawing
     from lvis import LVIS, LVISEval, LVISResults
 

@@ -1,9 +1,11 @@
 """Overlap between boxes, in compiled loops. All boxes are xyxy."""
 
+from typing import NamedTuple
+
 import numba
 import numpy as np
 
-from gamblerlab.data.dataset import Floats, Ints
+from gamblerlab.data.dataset import Flags, Floats, Ints
 
 NEVER = np.iinfo(np.int64).max
 
@@ -13,6 +15,56 @@ def intersection(one: Floats, i: int, other: Floats, j: int) -> float:
     width = min(one[i, 2], other[j, 2]) - max(one[i, 0], other[j, 0])
     height = min(one[i, 3], other[j, 3]) - max(one[i, 1], other[j, 1])
     return max(width, 0.0) * max(height, 0.0)
+
+
+class Side(NamedTuple):
+    """Detections or true boxes, sorted by the group within which they are compared."""
+
+    group: Ints
+    boxes: Floats
+    area: Floats
+
+
+class Overlaps(NamedTuple):
+    """Pairs of a detection and a true box, in the order of the detections."""
+
+    detection: Ints
+    true: Ints
+    iou: Floats
+
+
+def box_overlaps(found: Side, truth: Side, crowd: Flags, least: float) -> Overlaps:
+    """The pairs with an IoU of `least` or more. With a crowd, IoU is the share covered."""
+    return Overlaps(*_box_overlaps(*found, *truth, crowd, least))
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _box_overlaps(
+    group: Ints,
+    boxes: Floats,
+    area: Floats,
+    true_group: Ints,
+    true_boxes: Floats,
+    true_area: Floats,
+    crowd: Flags,
+    least: float,
+) -> tuple[Ints, Ints, Floats]:
+    detection, true, overlap = [], [], []
+    first = 0
+    for d in range(len(group)):
+        while first < len(true_group) and true_group[first] < group[d]:
+            first += 1
+        for m in range(first, len(true_group)):
+            if true_group[m] != group[d]:
+                break
+            shared = intersection(boxes, d, true_boxes, m)
+            if shared > 0:
+                iou = shared / (area[d] if crowd[m] else area[d] + true_area[m] - shared)
+                if iou >= least:
+                    detection.append(d)
+                    true.append(m)
+                    overlap.append(iou)
+    return np.array(detection), np.array(true), np.array(overlap)
 
 
 @numba.njit(cache=True, inline="always")

@@ -1,62 +1,75 @@
 """Average precision from a match table, with each image counted any whole number of times."""
 
+from collections.abc import Sequence
+
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from gamblerlab.data.dataset import Flags, Floats, Ints
 from gamblerlab.evaluation.matching import Bits, MatchTable
+from gamblerlab.evaluation.metrics import Counts, Figure, defined_mean
 from gamblerlab.evaluation.protocol import IOU_THRESHOLDS
 
-Counts = NDArray[np.int32]
+
+class AveragePrecision:
+    """The metric of COCO and LVIS: the usual summary figures, and then each class's AP."""
+
+    def __init__(self, table: MatchTable) -> None:
+        truth, counted = table.truth, table.counted
+        objects, self.classes = truth.objects, len(truth.names)
+        starts = np.searchsorted(table.category, np.arange(self.classes + 1))
+        self.ranking = starts, table.image, table.score, table.hit, table.false_alarm
+        self.true_boxes = objects.image, objects.category, counted
+        self.groups: dict[str, Flags] = {}  # of classes
+        if table.protocol.federated and truth.federation:
+            frequency = np.array(truth.federation.frequency)
+            self.groups = {f"AP{group}": frequency == group for group in "rcf"}
+
+        scored = np.flatnonzero(counted[:, 0])
+        category = objects.category[scored]
+        boxes = dict.fromkeys(("AP", "AP50", "AP75"), scored)
+        boxes |= {f"AP{size}": np.flatnonzero(counted[:, at]) for at, size in enumerate("sml", 1)}
+        boxes |= {name: scored[members[category]] for name, members in self.groups.items()}
+        ends = np.cumsum(np.bincount(category, minlength=self.classes))
+        by_class = np.split(scored[np.argsort(category, kind="stable")], ends[:-1])
+        self.figures: Sequence[Figure] = [
+            *(Figure(name, own) for name, own in boxes.items()),
+            *(Figure(name, own, "class") for name, own in zip(truth.names, by_class, strict=True)),
+        ]
+
+    def __call__(self, counts: Counts) -> Floats:
+        precision = self.precision(counts)
+        return np.vstack([*self.summarize(precision).values(), precision[:, 0].mean(axis=1)])
+
+    def precision(self, counts: NDArray[np.integer]) -> Floats:
+        """AP in points as `(K, 4, 10, B)`: class, area range, IoU threshold and weighting.
+
+        That is what the official scorer gives on a dataset with each image really repeated as
+        `counts` says. It is NaN where a class has no true box.
+        """
+        counts = np.ascontiguousarray(counts, np.int32)
+        positives = _positives(*self.true_boxes, counts, self.classes)
+        return _precision(*self.ranking, positives, counts, len(IOU_THRESHOLDS))
+
+    def summarize(self, precision: Floats) -> dict[str, Floats]:
+        """The summary figures, each `(B,)`."""
+        by_area = precision.mean(axis=2)
+        figures = {
+            "AP": by_area[:, 0],
+            "AP50": precision[:, 0, 0],
+            "AP75": precision[:, 0, 5],
+            "APs": by_area[:, 1],
+            "APm": by_area[:, 2],
+            "APl": by_area[:, 3],
+        }
+        figures |= {name: by_area[members, 0] for name, members in self.groups.items()}
+        return {name: defined_mean(values) for name, values in figures.items()}
 
 
-def average_precision(table: MatchTable, counts: NDArray[np.integer] | None = None) -> Floats:
-    """AP in points as `(K, 4, 10, B)`: class, area range, IoU threshold and weighting.
-
-    `counts` is `(N, B)`: how often each image occurs in each of `B` weightings (by default, one
-    weighting with each image once). The result is what the official scorer gives on a dataset
-    with the images really repeated. It is NaN where a class has no true box.
-    """
-    truth = table.truth
-    if counts is None:
-        counts = np.ones((len(truth.image_ids), 1), np.int32)
-    counts = np.ascontiguousarray(counts, np.int32)
-    classes = len(truth.names)
-    objects = truth.objects
-    return _precision(
-        np.searchsorted(table.category, np.arange(classes + 1)),
-        table.image,
-        table.score,
-        table.hit,
-        table.false_alarm,
-        _positives(objects.image, objects.category, table.counted, counts, classes),
-        counts,
-        len(IOU_THRESHOLDS),
-    )
-
-
-def summarize(precision: Floats, table: MatchTable) -> dict[str, Floats]:
-    """The usual summary figures, each `(B,)`, from the output of `average_precision`."""
-    by_area = precision.mean(axis=2)
-    figures = {
-        "AP": by_area[:, 0],
-        "AP50": precision[:, 0, 0],
-        "AP75": precision[:, 0, 5],
-        "APs": by_area[:, 1],
-        "APm": by_area[:, 2],
-        "APl": by_area[:, 3],
-    }
-    if table.protocol.federated and table.truth.federation:
-        frequency = np.array(table.truth.federation.frequency)
-        figures |= {f"AP{group}": by_area[frequency == group, 0] for group in "rcf"}
-    return {name: defined_mean(values) for name, values in figures.items()}
-
-
-def defined_mean(values: Floats) -> Floats:
-    """The mean over the first axis of what is not NaN; NaN where nothing is."""
-    with np.errstate(invalid="ignore"):
-        return np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0)
+def once_each(table: MatchTable) -> Counts:
+    """The one weighting that is the dataset itself."""
+    return np.ones((len(table.truth.image_ids), 1), np.int32)
 
 
 @numba.njit(cache=True, nogil=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gamblerlab.data.dataset import Floats
 from gamblerlab.evaluation.matching import MatchTable
-from gamblerlab.evaluation.precision import average_precision, summarize
+from gamblerlab.evaluation.precision import AveragePrecision, once_each
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,6 +97,7 @@ def cap_notes(table: MatchTable) -> list[str]:
 
 
 def score(table: MatchTable) -> Evaluation:
-    precision = average_precision(table)
-    summary = {name: optional(values[0]) for name, values in summarize(precision, table).items()}
+    metric = AveragePrecision(table)
+    precision = metric.precision(once_each(table))
+    summary = {name: optional(values[0]) for name, values in metric.summarize(precision).items()}
     return Evaluation(summary, table, precision[..., 0])

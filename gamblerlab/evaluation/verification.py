@@ -10,7 +10,7 @@ from typing import Any
 
 from gamblerlab.data.dataset import Dataset, ImageId
 from gamblerlab.data.export import to_coco
-from gamblerlab.data.results import Detections, write_detections
+from gamblerlab.data.results.coco import write_detections
 from gamblerlab.errors import InputError
 from gamblerlab.evaluation.matching import id_rank
 from gamblerlab.evaluation.protocol import Protocol
@@ -21,8 +21,9 @@ TOLERANCE = 1e-6
 Summary = dict[str, float | None]
 
 
-def verify_scores(evaluation: Evaluation, found: Detections) -> Verification:
+def verify_scores(evaluation: Evaluation) -> Verification:
     truth, protocol = evaluation.matches.truth, evaluation.matches.protocol
+    found = evaluation.matches.detections
     scorer = "lvis" if protocol.federated else "pycocotools"
     if find_spec(scorer) is None:
         raise InputError("Verifying LVIS AP needs the official scorer: pip install --no-deps lvis")
@@ -58,7 +59,7 @@ def verify_scores(evaluation: Evaluation, found: Detections) -> Verification:
 
 def _official_truth(truth: Dataset) -> tuple[dict[str, Any], list[ImageId]]:
     """The user's own file where there is one, parsed anew, so that our reader is checked too."""
-    if truth.split.format == "coco":
+    if truth.split.format == "coco" and truth.split.labels.is_file():
         document = json.loads(bytes(map_json(truth.split.labels)))
         recorded = truth.image_ids
     else:

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from gamblerlab.gambler.game import Round
-from gamblerlab.gambler.yardsticks import foreground_bet
+from gamblerlab.gambler.reference_bets import foreground_bet
 
 
 class OnForeground(nn.Module):

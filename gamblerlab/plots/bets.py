@@ -6,11 +6,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gamblerlab.analysis.photographs import Photograph
 from gamblerlab.data.dataset import Floats
 from gamblerlab.data.images import Size
-from gamblerlab.plots import photos, style
-from gamblerlab.plots.photos import COLUMN_WIDTH, FONT_SIZE, PRINT_DPI
+from gamblerlab.data.thumbnails import Thumbnail
+from gamblerlab.plots import images, style
+from gamblerlab.plots.images import COLUMN_WIDTH, FONT_SIZE, PRINT_DPI
 
 _SHADES = {"background": 0.0, "foreground": 0.5, "ignored": 1.0}  # the thesis's
 _TILE, _GAP = 160, 5  # pixels
@@ -58,25 +58,25 @@ def _panels(count: int, columns: int, aspect: float, margin: float) -> tuple[Fig
     return figure, [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
 
 
-def heat_maps(anchors: pd.DataFrame, photo: Photograph) -> Figure:
-    """The bets over the photograph and its boxes; several runs side by side, on one scale."""
+def heat_maps(anchors: pd.DataFrame, image: Thumbnail) -> Figure:
+    """The bets over the image and its boxes; several runs side by side, on one scale."""
     runs = _runs(anchors)
-    maps = [heat(own, photo.size, min(photo.pixels.shape[1], 640)) for own in runs.values()]
+    maps = [heat(own, image.size, min(image.pixels.shape[1], 640)) for own in runs.values()]
     low, high = min(1, *(each.min() for each in maps)), max(1.1, *(each.max() for each in maps))
-    figure, axes = _panels(len(runs), min(len(runs), 5), photos.aspect(photo), 0.7)
-    grey = photo.pixels.mean(axis=2)
+    figure, axes = _panels(len(runs), min(len(runs), 5), images.aspect(image), 0.7)
+    grey = image.pixels.mean(axis=2)
     for ax, name, own in zip(axes, runs, maps, strict=True):
-        photos.show(ax, grey, photo, cmap="gray", vmin=0, vmax=255)
-        image = photos.show(ax, own, photo, cmap=_HEAT, vmin=low, vmax=high, alpha=0.62)
-        photos.draw_boxes(ax, photo.boxes, "#56E0FF", 0.5 if len(runs) == 1 else 0.3)
-        photos.title(ax, name)
-    bar = figure.colorbar(image, ax=axes, fraction=0.05, pad=0.02, shrink=0.85, aspect=30)
+        images.show(ax, grey, image, cmap="gray", vmin=0, vmax=255)
+        heat_map = images.show(ax, own, image, cmap=_HEAT, vmin=low, vmax=high, alpha=0.62)
+        images.draw_boxes(ax, image.boxes, "#56E0FF", 0.5 if len(runs) == 1 else 0.3)
+        images.title(ax, name)
+    bar = figure.colorbar(heat_map, ax=axes, fraction=0.05, pad=0.02, shrink=0.85, aspect=30)
     bar.set_label("Bet / uniform bet", fontsize=FONT_SIZE)
     bar.ax.tick_params(labelsize=FONT_SIZE)
     return figure
 
 
-def _block(ax: Axes, level: pd.DataFrame, photo: Photograph, title: str) -> None:
+def _block(ax: Axes, level: pd.DataFrame, image: Thumbnail, title: str) -> None:
     """The thesis's Figure 14: rows of labels, loss and bets, and a column per anchor shape."""
 
     def scaled(column: str) -> Floats:
@@ -87,10 +87,10 @@ def _block(ax: Axes, level: pd.DataFrame, photo: Photograph, title: str) -> None
     if "kind" in level:
         labels: Floats = level["kind"].map(_SHADES).to_numpy().astype(np.float64)
         rows = {"Labels": (labels, "gray"), "Loss": (scaled("loss"), _HEAT)} | rows
-    width = round(_TILE / max(1, photo.size[1] / photo.size[0])) or 1
+    width = round(_TILE / max(1, image.size[1] / image.size[0])) or 1
     tiles = np.array(
         [
-            colormaps[colours](on_image(level, values, photo.size, width), bytes=True)
+            colormaps[colours](on_image(level, values, image.size, width), bytes=True)
             for values, colours in rows.values()
         ]
     )
@@ -104,23 +104,25 @@ def _block(ax: Axes, level: pd.DataFrame, photo: Photograph, title: str) -> None
     ax.set_yticks((np.arange(len(rows)) + 0.5) * height, list(rows), rotation=90, va="center")
     ax.tick_params(length=0, pad=1, labelsize=(FONT_SIZE - 1) * min(1, 4 / shapes))
     ax.spines[:].set_visible(False)
-    photos.title(ax, f"{title}: {level['bet'].sum():.1%} of the budget")
+    images.title(ax, f"{title}: {level['bet'].sum():.1%} of the budget")
 
 
-def _block_aspect(anchors: pd.DataFrame, photo: Photograph) -> float:
-    return photos.aspect(photo) * (3 if "kind" in anchors else 1) / anchors["shape"].nunique()
+def _block_aspect(anchors: pd.DataFrame, image: Thumbnail) -> float:
+    return images.aspect(image) * (3 if "kind" in anchors else 1) / anchors["shape"].nunique()
 
 
-def level_grids(anchors: pd.DataFrame, photo: Photograph) -> Figure:
+def level_grids(anchors: pd.DataFrame, image: Thumbnail) -> Figure:
     """The thesis's Figures 15 and 19, for one run. Loss and bets are scaled to 0-1 per level."""
     levels = anchors.groupby("level")
-    figure, (first, *axes) = _panels(1 + len(levels), 2, _block_aspect(anchors, photo), 0.25)
-    photos.show(first, photo.pixels, photo)
-    photos.draw_boxes(first, photo.boxes, "#56E0FF", 0.3)
-    photos.title(first, anchors["run"].iloc[0])
+    figure, (first, *axes) = _panels(1 + len(levels), 2, _block_aspect(anchors, image), 0.25)
+    images.show(first, image.pixels, image)
+    images.draw_boxes(first, image.boxes, "#56E0FF", 0.3)
+    images.title(first, anchors["run"].iloc[0])
     for ax, (number, level) in zip(axes, levels, strict=True):
-        _block(ax, level, photo, f"P{number}")
-    key = "Labels: grey is foreground, white ignored, black background.\n" * ("kind" in anchors)
+        _block(ax, level, image, f"P{number}")
+    key = ""
+    if "kind" in anchors:
+        key = "Labels: grey is foreground, white ignored, black background.\n"
     figure.supxlabel(
         f"{key}Each row runs from its level's least (dark) to its most (bright).",
         fontsize=FONT_SIZE - 1,
@@ -128,12 +130,12 @@ def level_grids(anchors: pd.DataFrame, photo: Photograph) -> Figure:
     return figure
 
 
-def level_across_runs(anchors: pd.DataFrame, photo: Photograph) -> Figure:
+def level_across_runs(anchors: pd.DataFrame, image: Thumbnail) -> Figure:
     """The thesis's Figure 16, from the anchors of one level."""
     runs = _runs(anchors)
-    figure, axes = _panels(len(runs), min(len(runs), 5), _block_aspect(anchors, photo) + 0.08, 0.25)
+    figure, axes = _panels(len(runs), min(len(runs), 5), _block_aspect(anchors, image) + 0.08, 0.25)
     for ax, (name, own) in zip(axes, runs.items(), strict=True):
-        _block(ax, own, photo, f"{name}\nP{own['level'].iloc[0]}")
+        _block(ax, own, image, f"{name}\nP{own['level'].iloc[0]}")
     return figure
 
 

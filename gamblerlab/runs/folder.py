@@ -1,7 +1,7 @@
 """A run folder: what is in it, and the data that it was made from."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,48 +9,30 @@ from typing import Any
 import msgspec
 import tomli_w
 
+from gamblerlab.data.dataset import Dataset
 from gamblerlab.errors import InputError
-from gamblerlab.files import T, read_json, write_bytes, write_json
+from gamblerlab.files import convert, read_json, write_bytes, write_json
+from gamblerlab.runs import formats
 from gamblerlab.runs.resolve import build, read_toml
 from gamblerlab.runs.settings import Settings
-from gamblerlab.runs.sources import Sources
-
-FORMAT_VERSION = 1
+from gamblerlab.runs.sources import Sources, identity
 
 
 @dataclass(frozen=True)
 class Record:
     """The content of `run.json`."""
 
-    format_version: int
     sources: Sources
     fingerprint: str  # of the training and validation labels
     scored_on: str  # the identity of the images and categories that `results.json` speaks of
     history: tuple[dict[str, Any], ...]  # the builders that made the training set
     init: str | None  # the run whose weights this one started from
-    weighting: str | None  # the class of a weighting that stood in for the Gambler
+    own_parts: dict[str, str]  # the names of the user's own weighting, criterion and so on
     versions: dict[str, str]
-
-
-class _Versioned(msgspec.Struct):
-    format_version: int
 
 
 class _Timed(msgspec.Struct):
     seconds: float
-
-
-def check_version(path: Path, version: int) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, but this gamblerlab reads {FORMAT_VERSION}. "
-            "Upgrade gamblerlab."
-        )
-
-
-def read_versioned(path: Path, shape: type[T], expected: str) -> T:
-    check_version(path, read_json(path, _Versioned, expected).format_version)
-    return read_json(path, shape, expected)
 
 
 class RunFolder:
@@ -74,12 +56,50 @@ class RunFolder:
         return self.evaluation.exists()
 
     @cached_property
+    def _stored(self) -> formats.Stored:
+        record = read_json(self.record_file, dict[str, Any], "a gamblerlab run record")
+        settings = read_toml(self.config) if self.config.exists() else {}
+        stored = {"record": record, "settings": settings}
+        return formats.RUN.upgrade(self.record_file, record.get("format_version"), stored)
+
+    @cached_property
     def settings(self) -> Settings:
-        return build(read_toml(self.config))
+        if not self._stored["settings"]:
+            raise InputError(f"{self.config} is missing or empty.")
+        return build(self._stored["settings"])
 
     @cached_property
     def record(self) -> Record:
-        return read_versioned(self.record_file, Record, "a gamblerlab run record")
+        return convert(self.record_file, self._stored["record"], Record, "a gamblerlab run record")
+
+    def sources(self, data: Path | None = None) -> Sources:
+        """Where its data lies now: in `data` if that is given, or else where it was."""
+        sources = self.record.sources.moved_to(data) if data else self.record.sources
+        # A study keeps the datasets that it built beside its runs, and they move together.
+        recorded = Path(self.record.sources.train.data)
+        built = self.path.resolve().parent.parent / "datasets" / recorded.name
+        if recorded.parent.name == "datasets" and built.is_file():
+            return replace(sources, train=replace(self.record.sources.train, data=str(built)))
+        return sources
+
+    def validation_set(self) -> Dataset:
+        sources = self.sources()
+        if not Path(sources.val.data).exists():
+            raise InputError(
+                f"{self.path} was validated on {sources.val.data}, which is no longer there. "
+                "Say where it lies now with --data."
+            )
+        return sources.load_validation()
+
+    def find_validation_set(self, data: Path) -> Dataset | None:
+        """Its validation set, if `data` holds it."""
+        sources = self.record.sources
+        try:
+            val = sources.val.found_in(data, renamed=True)
+            found = val and replace(sources, val=val).load_validation()
+        except InputError:
+            return None
+        return found if found and identity(found) == self.record.scored_on else None
 
     @cached_property
     def minutes(self) -> float:
@@ -88,7 +108,8 @@ class RunFolder:
         return sum(line.seconds for line in lines) / 60
 
     def start(self, settings: Settings, record: Record) -> None:
-        write_json(self.record_file, record, indent=2)
+        content = {"format_version": formats.RUN.version} | msgspec.to_builtins(record)
+        write_json(self.record_file, content, indent=2)
         write_bytes(self.config, tomli_w.dumps(msgspec.to_builtins(settings)).encode())
 
     def checkpoint(self, step: int) -> Path:

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 Flat = dict[str, Any]  # values by dotted name
 PRESETS = Path(__file__).with_name("presets")
 DEFAULT_PRESET = "small"
+_NEVER_IDLE = ("gambler.enabled", "runtime.precision", "runtime.images_per_pass")
 
 
 def flatten(tree: Mapping[str, Any] | Settings, prefix: str = "") -> Flat:
@@ -81,19 +82,50 @@ def parse_assignments(assignments: Iterable[str]) -> Flat:
     return flat
 
 
-def choose(chosen: Flat) -> tuple[Settings, Settings]:
-    """The chosen preset, and the same with the `chosen` values."""
-    name = str(chosen.get("preset", DEFAULT_PRESET))
+def preset_values(name: str) -> Flat:
+    """The values that a preset sets, those of the preset that it starts from included."""
     presets = sorted(path.stem for path in PRESETS.glob("*.toml"))
     if name not in presets:
         raise unknown_name("preset", name, presets)
-    preset = build(read_toml(PRESETS / f"{name}.toml") | {"preset": name})
+    own = read_toml(PRESETS / f"{name}.toml")
+    base = own.pop("preset", None)
+    return (preset_values(base) if base else {}) | own
+
+
+def preset_name(chosen: Flat) -> str:
+    return str(chosen.get("preset", DEFAULT_PRESET))
+
+
+def choose(chosen: Flat, presets: Mapping[str, Flat] | None = None) -> tuple[Settings, Settings]:
+    """The chosen preset, and the same with the `chosen` values. `presets` win over today's."""
+    name = preset_name(chosen)
+    values = presets[name] if presets and name in presets else preset_values(name)
+    preset = build(values | {"preset": name})
     return preset, build(flatten(preset) | chosen)
 
 
-def resolve(chosen: Flat, dataset: Dataset | None = None, *, announce: bool = True) -> Settings:
+def effective(settings: Settings) -> Flat:
+    """The settings that can change a run's result, less those at their defaults."""
+    idle = ["preset", "runtime.", "validation.every"]
+    if not settings.gambler.enabled:
+        idle.append("gambler.")
+    defaults = flatten(Settings())
+    return {
+        key: value
+        for key, value in sorted(flatten(settings).items())
+        if value != defaults[key] and (key in _NEVER_IDLE or not key.startswith(tuple(idle)))
+    }
+
+
+def resolve(
+    chosen: Flat,
+    dataset: Dataset | None = None,
+    *,
+    announce: bool = True,
+    presets: Mapping[str, Flat] | None = None,
+) -> Settings:
     """The preset with the `chosen` values, and the rest scaled to suit them and the dataset."""
-    preset, wanted = choose(chosen)
+    preset, wanted = choose(chosen, presets)
     base = flatten(preset)
     scaled = scale_schedule(preset, wanted, chosen, dataset) | scale_input(
         preset, wanted, chosen, dataset

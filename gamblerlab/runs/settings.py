@@ -1,4 +1,8 @@
-"""Every setting of a run, typed and bounded. The defaults are the thesis's on COCO."""
+"""Every setting of a run, typed and bounded. The defaults are the thesis's on COCO.
+
+A default never changes, and a new setting's is the behaviour from before it existed. Stored work
+that lacks the setting then means what it meant, and keeps its identity in a study.
+"""
 
 from typing import Annotated, Literal
 

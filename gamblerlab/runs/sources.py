@@ -12,7 +12,7 @@ import numpy as np
 from gamblerlab.data.dataset import Dataset, Flags, Split
 from gamblerlab.data.layouts import choose_split, find_splits, sibling_splits
 from gamblerlab.data.load import load_dataset
-from gamblerlab.data.paths import base_name
+from gamblerlab.data.paths import base_name, relocate
 from gamblerlab.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,23 @@ class Source:
     def image_folder(self) -> Path | None:
         return Path(self.images) if self.images else None
 
+    def found_in(self, data: Path, *, renamed: bool) -> "Source | None":
+        """The same split within `data`. If `renamed`, a lone split by any name is taken for it."""
+        data = data.expanduser().resolve()
+        images = self.images
+        if images and not Path(images).is_dir():
+            moved = relocate(images.lstrip("/"), [data, data.parent])
+            images = str(moved) if moved.is_dir() else None
+        if data.is_dir() and (file := relocate(self.data.lstrip("/"), [data])).is_file():
+            return Source(str(file), self.split, images)
+        splits = find_splits(data)
+        for split in splits + sibling_splits(splits[0]):
+            if split.name == self.split:
+                return Source(
+                    str(split.labels if split.format == "coco" else data), split.name, images
+                )
+        return Source(str(data), splits[0].name, images) if renamed and len(splits) == 1 else None
+
 
 @dataclass(frozen=True)
 class Sources:
@@ -42,13 +59,11 @@ class Sources:
     val: Source
     held_out: bool = False
 
-    def belongs_to(self, data: Path | None) -> bool:
-        """Whether naming `data`, with no split, means this run's validation set."""
-        if data is None:
-            return True
-        data = data.expanduser().resolve()
-        val = Path(self.val.data)
-        return val == data or (data == Path(self.train.data) and val.is_relative_to(data))
+    def moved_to(self, data: Path) -> "Sources":
+        """Each source that `data` holds, as it lies there. The others stay where they were."""
+        train = self.train.found_in(data, renamed=self.train == self.val)
+        val = self.val.found_in(data, renamed=self.train == self.val or train is None)
+        return Sources(train or self.train, val or self.val, self.held_out)
 
     def training_part(self, whole: Dataset, val: Dataset) -> Dataset:
         if not self.held_out:

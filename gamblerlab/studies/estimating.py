@@ -7,10 +7,11 @@ from contextlib import closing
 from gamblerlab.runs.resolve import build, flatten
 from gamblerlab.runs.settings import Settings
 from gamblerlab.training.checkpoints import without_download
+from gamblerlab.training.data import TrainingData
 from gamblerlab.training.hardware import choose_hardware
 from gamblerlab.training.loader import Examples, load_batches, training_draws
-from gamblerlab.training.material import Material
-from gamblerlab.training.players import Phase, make_players
+from gamblerlab.training.samplers import Shuffle
+from gamblerlab.training.state import Phase, make_state
 from gamblerlab.training.updates import update
 
 MAX_CPU_PIXELS = 1_500_000  # per timed batch; larger ones take longer in proportion
@@ -28,8 +29,8 @@ _COSTLY = (
 
 
 class Stopwatch:
-    def __init__(self, material: Material) -> None:
-        self.material = material
+    def __init__(self, data: TrainingData) -> None:
+        self.data = data
         self.measured: dict[str, dict[Phase, float]] = {}
 
     def seconds(self, settings: Settings) -> float:
@@ -49,16 +50,17 @@ class Stopwatch:
         still = {"schedule.rate": 0, "gambler.rate": 0, "gambler.lambda": 0}
         settings = without_download(build(flatten(settings) | still))
         hardware, size = choose_hardware(settings.runtime), settings.schedule.batch_size
-        examples = Examples(self.material.files, settings.input, self.material.train)
+        examples = Examples(self.data.files, settings.input, self.data.train)
         timed = size
         if hardware.device.type == "cpu":
             timed = min(size, max(1, MAX_CPU_PIXELS // math.prod(examples.frames[0])))
-        batches = load_batches(examples, training_draws(examples.frames, timed, 0, 0, 0), hardware)
+        draws = training_draws(Shuffle(len(examples.frames)), examples.frames, timed, 0, 0, 0)
+        batches = load_batches(examples, draws, hardware)
         seconds: dict[Phase, float] = {}
         with hardware.own_randomness(), closing(batches):
-            players = make_players(settings, len(self.material.classes.ids), hardware)
-            for phase in list(players.turns) * REPEATS:
+            state = make_state(settings, len(self.data.classes.ids), hardware)
+            for phase in list(state.turns) * REPEATS:
                 began = time.perf_counter()
-                update(players, phase, next(batches), settings, hardware)
+                update(state, phase, next(batches), settings, hardware)
                 seconds[phase] = min(seconds.get(phase, math.inf), time.perf_counter() - began)
         return {phase: each * size / timed for phase, each in seconds.items()}

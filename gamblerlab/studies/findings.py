@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gamblerlab.analysis.arms import Known, load_arms, training_set
 from gamblerlab.analysis.comparison import Comparison, rare_group
-from gamblerlab.analysis.correlation import Correlation, correlate_arms
+from gamblerlab.analysis.correlation import Correlation, correlate_draws
 from gamblerlab.analysis.uncertainty import ALPHA, q_values
+from gamblerlab.data.dataset import Dataset
+from gamblerlab.evaluation.bootstrap import bootstrap
+from gamblerlab.evaluation.inputs import load_benchmark, runs_among, training_set
+from gamblerlab.evaluation.precision import AveragePrecision
 from gamblerlab.runs.folder import RunFolder
-from gamblerlab.runs.sources import Sources
 from gamblerlab.studies.design import Value
 
 RESAMPLES = 1000
@@ -95,44 +97,39 @@ def label_of(arm: str, swept: str | None, value: Value | None) -> str:
 
 
 def contrast_all(
-    groups: Groups, baseline: str, swept: str | None, sources: Sources | None
+    groups: Groups, baseline: str, swept: str | None, data: Path | None
 ) -> list[Contrast]:
-    """`sources` says where the data lies now, which a reused run may not know."""
-    val = sources.val if sources and not sources.held_out else None
-    data, split = (val.data, val.split) if val else (None, None)
+    """`data` says where the data lies now, which a run may not know."""
     pairs = [
-        (label_of(arm, swept, value), arm, value, groups.get((baseline, value)), runs)
-        for (arm, value), runs in groups.items()
+        (label_of(arm, swept, value), (baseline, value), (arm, value))
+        for arm, value in groups
         if arm != baseline
     ]
     if swept == "long-tail":  # the thesis's Figure 13a: what thinning does to the baseline itself
         pairs += [
-            (
-                f"{label_of(arm, swept, value)}, against all data",
-                arm,
-                value,
-                groups.get((arm, 1)),
-                runs,
-            )
-            for (arm, value), runs in groups.items()
+            (f"{label_of(arm, swept, value)}, against all data", (arm, 1), (arm, value))
+            for arm, value in groups
             if arm == baseline and value != 1
         ]
+    pairs = [each for each in pairs if groups.get(each[1]) and groups[each[2]]]
+    if not pairs:
+        return []
+    names = {key: repr(key) for key, runs in groups.items() if runs}
+    benchmark = load_benchmark(data, {name: groups[key] for key, name in names.items()})
+    draws = bootstrap(benchmark, [AveragePrecision], resamples=RESAMPLES)
+    learned_from: dict[str, Dataset | None] = {}  # by the fingerprint of a run's data
     contrasts = []
-    known: Known = {}
-    for label, arm, value, reference, runs in pairs:
-        if reference and runs:
-            arms = load_arms(
-                data,
-                reference,
-                runs,
-                split=split,
-                protocol="auto",
-                max_detections=None,
-                resamples=RESAMPLES,
-                seed=0,
-                known=known,
-            )
-            train = training_set(None, None, runs[:1])
-            correlation = correlate_arms(arms, train, groups=rare_group(None, runs, arms.truth))
-            contrasts.append(Contrast(label, arm, value, reference, runs, correlation))
+    for label, reference, own in pairs:
+        results = benchmark.methods[names[own]]
+        run = runs_among(results)[0]
+        if run.record.fingerprint not in learned_from:
+            learned_from[run.record.fingerprint] = training_set(None, data, [run])
+        correlation = correlate_draws(
+            draws,
+            names[reference],
+            names[own],
+            train=learned_from[run.record.fingerprint],
+            groups=rare_group(None, results, draws.truth),
+        )
+        contrasts.append(Contrast(label, *own, groups[reference], groups[own], correlation))
     return contrasts

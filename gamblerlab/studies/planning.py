@@ -1,10 +1,10 @@
-"""From a design and data to the runs that a study needs."""
+"""From designs and data to the runs that their studies need."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +13,15 @@ import msgspec
 from gamblerlab.errors import InputError
 from gamblerlab.files import file_stem
 from gamblerlab.runs.folder import RunFolder
-from gamblerlab.runs.resolve import Flat, flatten, resolve
+from gamblerlab.runs.formats import as_first_digested
+from gamblerlab.runs.resolve import Flat, effective, flatten, preset_name, preset_values, resolve
 from gamblerlab.runs.settings import Settings
 from gamblerlab.runs.sources import Sources, fingerprint
 from gamblerlab.studies.design import Design, Value
+from gamblerlab.studies.manifest import Cell, Manifest, is_study, read_manifest
 from gamblerlab.studies.variants import BUILDERS, Variant, variant_for
-from gamblerlab.training.material import Material
-from gamblerlab.training.weightings import source_of
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One arm at one value of the sweep with one seed. Cells that are alike share a run."""
-
-    arm: str
-    value: Value | None
-    seed: int
-    run: str  # a folder's name under `runs`
+from gamblerlab.training.data import TrainingData
+from gamblerlab.training.plugins import source_of
 
 
 @dataclass(frozen=True)
@@ -48,6 +40,15 @@ class Task:
         return RunFolder(self.out).finished
 
 
+@dataclass(frozen=True)
+class Plan:
+    """One study. A task that it shares may be trained in another study's folder."""
+
+    out: Path
+    manifest: Manifest
+    tasks: dict[str, Task]  # by the name of the run
+
+
 def _digest(*parts: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:10]
 
@@ -60,19 +61,6 @@ def _content(*paths: Path) -> str:
     return digest.hexdigest()
 
 
-def _effective(settings: Settings, content: Callable[[Path], str]) -> Flat:
-    """The settings that can change a run's result."""
-    idle = ("runtime.", "validation.every", *(() if settings.gambler.enabled else ("gambler.",)))
-    flat = {
-        key: value
-        for key, value in flatten(settings).items()
-        if not key.startswith(idle) or key in ("runtime.precision", "runtime.images_per_pass")
-    }
-    if (weights := Path(settings.detector.weights)).is_file():
-        flat["detector.weights"] = content(weights)
-    return flat
-
-
 def _chosen(design: Design, overrides: Flat, arm: str, value: Value | None, seed: int) -> Flat:
     sweep = design.sweep
     swept = {sweep.over: value} if sweep and sweep.over not in BUILDERS else {}
@@ -82,38 +70,78 @@ def _chosen(design: Design, overrides: Flat, arm: str, value: Value | None, seed
     return flatten(design.settings) | overrides | defining
 
 
-def plan(
-    design: Design,
-    overrides: Flat,
-    weightings: Mapping[str, str],
-    sources: Sources,
-    material: Material,
-    out: Path,
-) -> tuple[list[Cell], list[Task]]:
+class Planner:
     """A run is named by a digest of its settings, data and code, so only its equal reuses it.
 
-    `weightings` are by arm. Settings are scaled to the whole dataset, so that all arms and values
-    get the same schedule.
+    Runs are looked for in all of the `studies`. `weightings` are by arm.
     """
-    images = _content(*(file.path for file in (*material.files, *material.val_files)))
-    data = fingerprint(material.train, material.val), images
-    content = cache(_content)
-    code = {arm: (arm, _content(source_of(each))) for arm, each in weightings.items()}
-    sweep = design.sweep if design.sweep and design.sweep.over in BUILDERS else None
-    cells: list[Cell] = []
-    tasks: dict[str, Task] = {}
-    # Seeds are outermost, so that a study cut short has whole seeds.
-    for seed, value, arm in product(design.seeds, design.values, design.arms):
-        chosen = _chosen(design, overrides, arm, value, seed)
-        settings = resolve(chosen, material.train, announce=not cells)
-        variant = variant_for(sweep, value, seed, material.train) if sweep else None
-        key = _digest(data, variant, _effective(settings, content), *code.get(arm, ()))
-        if key not in tasks:
-            fresh = out / "runs" / f"{file_stem(arm)}-seed{seed}-{key}"
-            labels = Path(sources.train.data)
-            if variant:
-                labels = out / "datasets" / f"{variant.builder}-{_digest(data, variant)}.json"
-            folder = next((out / "runs").glob(f"*-{key}"), fresh)
-            tasks[key] = Task(folder, labels, sources, settings, variant, weightings.get(arm))
-        cells.append(Cell(arm, value, seed, tasks[key].out.name))
-    return cells, list(tasks.values())
+
+    def __init__(
+        self,
+        sources: Sources,
+        data: TrainingData,
+        overrides: Flat,
+        weightings: Mapping[str, str],
+        studies: Sequence[Path],
+    ) -> None:
+        self.sources, self.train, self.studies = sources, data.train, studies
+        self.overrides, self.weightings = overrides, weightings
+        images = _content(*(file.path for file in (*data.files, *data.val_files)))
+        self.data = fingerprint(data.train, data.val), images
+        self.content = cache(_content)
+        self.code = {arm: (arm, _content(source_of(each))) for arm, each in weightings.items()}
+        self.tasks: dict[str, Task] = {}  # by digest
+
+    def plan(self, design: Design, out: Path) -> Plan:
+        """Settings are scaled to the whole dataset, so that all cells get the same schedule."""
+        presets = read_manifest(out).presets if is_study(out) else {}
+        sweep = design.sweep if design.sweep and design.sweep.over in BUILDERS else None
+        cells, tasks = [], {}
+        # Seeds are outermost, so that a study cut short has whole seeds.
+        for seed, value, arm in product(design.seeds, design.values, design.arms):
+            chosen = _chosen(design, self.overrides, arm, value, seed)
+            if (name := preset_name(chosen)) not in presets:
+                presets[name] = preset_values(name)
+            settings = resolve(chosen, self.train, announce=not self.tasks, presets=presets)
+            variant = variant_for(sweep, value, seed, self.train) if sweep else None
+            task = self._task(arm, settings, variant, out)
+            tasks[task.out.name] = task
+            cells.append(Cell(arm, value, seed, task.out.name, settings.schedule.steps))
+        design = msgspec.structs.replace(design, settings=flatten(design.settings) | self.overrides)
+        return Plan(out, Manifest(design, presets, self.sources, cells, {}), tasks)
+
+    def _task(self, arm: str, settings: Settings, variant: Variant | None, out: Path) -> Task:
+        weights = Path(settings.detector.weights)
+        loaded = {"detector.weights": self.content(weights)} if weights.is_file() else {}
+        keys = [
+            _digest(self.data, variant, form | loaded, *self.code.get(arm, ()))
+            for form in (effective(settings), *as_first_digested(settings))
+        ]
+        own = self._existing(keys, settings, [out])
+        if keys[0] in self.tasks and not (own and RunFolder(own).finished):
+            return self.tasks[keys[0]]
+        folder = own or self._existing(keys, settings, self.studies)
+        folder = folder or _unused(out / "runs", f"{file_stem(arm)}-seed{settings.seed}", keys[0])
+        labels = Path(self.sources.train.data)
+        if variant:
+            name = f"{variant.builder}-{_digest(self.data, variant)}.json"
+            labels = folder.parent.parent / "datasets" / name
+        task = Task(folder, labels, self.sources, settings, variant, self.weightings.get(arm))
+        self.tasks.setdefault(keys[0], task)
+        return task
+
+    @staticmethod
+    def _existing(keys: list[str], settings: Settings, studies: Sequence[Path]) -> Path | None:
+        """A run that was lengthened afterwards is no longer the one that its name says."""
+        runs = [
+            run
+            for study, key in product(studies, keys)
+            for run in map(RunFolder, sorted(study.glob(f"runs/*-{key}")))
+            if not run.config.exists() or run.settings.schedule.steps == settings.schedule.steps
+        ]
+        return max(runs, key=lambda run: run.finished).path if runs else None
+
+
+def _unused(runs: Path, stem: str, key: str) -> Path:
+    names = (f"{stem}-{key}" if at == 1 else f"{stem}-{at}-{key}" for at in count(1))
+    return next(runs / name for name in names if not (runs / name).exists())

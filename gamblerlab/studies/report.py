@@ -10,19 +10,20 @@ import msgspec
 import numpy as np
 import tomli_w
 
-from gamblerlab.analysis.photographs import short_names
-from gamblerlab.analysis.publishing import display_tables, study_rows
 from gamblerlab.errors import InputError
-from gamblerlab.files import PathLike, Paths, as_paths, claim_file, write_bytes
+from gamblerlab.evaluation.inputs import load_truth
+from gamblerlab.files import PathLike, Paths, as_paths, claim_file, short_names, write_bytes
+from gamblerlab.inference.bet_maps import viz_bets
+from gamblerlab.inference.diagnose import diagnose
 from gamblerlab.plots import bets, differences, sweeps
-from gamblerlab.plots.page import Picture, Section, render
+from gamblerlab.reporting.page import Plot, Section, render
+from gamblerlab.reporting.tables import display_tables, study_rows
 from gamblerlab.runs.folder import RunFolder
-from gamblerlab.studies import ledger
+from gamblerlab.studies import manifest
 from gamblerlab.studies.curves import training_curves
 from gamblerlab.studies.findings import Contrast, Findings, Groups, contrast_all, label_of
 from gamblerlab.tables import write_csv
-from gamblerlab.training.bet_maps import viz_bets
-from gamblerlab.training.diagnose import diagnose
+from gamblerlab.training.method import has_gambler
 
 log = logging.getLogger(__name__)
 
@@ -31,17 +32,25 @@ PUBLISHED_CLASSES = {"thesis-coco": (80, "person"), "thesis-lvis": (1230, "acorn
 
 
 def report(
-    folder: PathLike, *, baseline: Paths = (), method: Paths = (), overwrite: bool = False
+    folder: PathLike,
+    *,
+    data: PathLike | None = None,
+    baseline: Paths = (),
+    method: Paths = (),
+    overwrite: bool = False,
 ) -> Findings:
     """Write `report.html`, `results.csv` and `figures` into `folder`.
 
     The folder is a study, or holds the runs to compare; or `baseline` and `method` name them.
+    `data` says where their data lies now, if it has moved.
     """
     folder = Path(folder)
     sides = as_paths(baseline), as_paths(method)
-    if (folder / ledger.NAME).is_file() and not any(sides):
-        record = ledger.read_ledger(folder)
-        findings, recipe = _of_study(folder, record), _recipe(record)
+    place = None if data is None else Path(data)
+    if manifest.is_study(folder) and not any(sides):
+        record = manifest.read_manifest(folder)
+        place = _data_of(record, place)
+        findings, recipe = _of_study(folder, record, place), _recipe(record)
     else:
         for name in ("report.html", "results.csv"):
             claim_file(folder / name, overwrite=overwrite)
@@ -49,11 +58,11 @@ def report(
             raise InputError(
                 f"{folder / 'figures'} exists. Choose another folder, or pass --overwrite."
             )
-        findings, recipe = _of_runs(*(sides if any(sides) else _sides_in(folder))), []
+        findings, recipe = _of_runs(*(sides if any(sides) else _sides_in(folder)), place), []
     log.info("Drawing the report.")
     sections = [
         _overview(findings),
-        *(_details(at, each, findings) for at, each in enumerate(findings.contrasts, 1)),
+        *(_details(at, each, findings, place) for at, each in enumerate(findings.contrasts, 1)),
     ]
     sections.append(Section("To run it again", blocks=[*recipe, *_settings(findings)], folded=True))
     remarks = list(dict.fromkeys(each.comparison.scope for each in findings.contrasts))
@@ -65,7 +74,21 @@ def report(
     return findings
 
 
-def _of_study(folder: Path, record: ledger.Ledger) -> Findings:
+def _data_of(record: manifest.Manifest, named: Path | None) -> Path:
+    """The place that holds the validation set and, if any one does, the training set too."""
+    sources = record.sources.moved_to(named) if named else record.sources
+    train, val = Path(sources.train.data), Path(sources.val.data)
+    if not val.exists():
+        raise InputError(
+            f"The study was validated on {val}, which is no longer there. "
+            "Say where it lies now with --data."
+        )
+    if named and sources.val == record.sources.val and sources.train == record.sources.train:
+        return named
+    return train if val.is_relative_to(train) else val
+
+
+def _of_study(folder: Path, record: manifest.Manifest, data: Path) -> Findings:
     design = record.design
     swept = design.sweep.over if design.sweep else None
     groups: dict[Any, list[Path]] = {
@@ -74,13 +97,17 @@ def _of_study(folder: Path, record: ledger.Ledger) -> Findings:
     failures = {}
     for cell in record.cells:
         run = folder / "runs" / cell.run
-        if RunFolder(run).finished:
+        done = RunFolder(run)
+        lengthened = done.config.exists() and cell.steps not in (None, done.settings.schedule.steps)
+        if done.finished and not lengthened:
             groups[cell.arm, cell.value].append(run)
         else:
             why = record.failures.get(cell.run, "It has not finished.")
+            if lengthened:
+                why = "It was lengthened afterwards. Run the study again to replace it."
             failures[cell.run] = f"{label_of(cell.arm, swept, cell.value)}, seed {cell.seed}: {why}"
     baseline = next(iter(design.arms))
-    contrasts = contrast_all(groups, baseline, swept, record.sources)
+    contrasts = contrast_all(groups, baseline, swept, data)
 
     published = {}
     preset = design.settings.get("preset", "")
@@ -113,7 +140,7 @@ def _sides_in(folder: Path) -> tuple[list[Path], list[Path]]:
     )
 
 
-def _of_runs(baseline: list[Path], method: list[Path]) -> Findings:
+def _of_runs(baseline: list[Path], method: list[Path], data: Path | None) -> Findings:
     for path in baseline + method:
         if not RunFolder(path).started:
             raise InputError(f"{path} is not a run folder. For results files, use `compare`.")
@@ -121,18 +148,18 @@ def _of_runs(baseline: list[Path], method: list[Path]) -> Findings:
         raise InputError("Give at least one --baseline and one --method.")
     names = short_names([baseline[0], method[0]])
     groups: Groups = {(names[0], None): baseline, (names[1], None): method}
-    contrasts = contrast_all(groups, names[0], None, None)
+    contrasts = contrast_all(groups, names[0], None, data)
     return Findings(f"{names[1]} against {names[0]}", None, names[0], groups, contrasts, [], {})
 
 
 def _overview(findings: Findings) -> Section:
     if not findings.contrasts:
         return Section("Results")
-    table, pictures = findings.table, []
+    table, plots = findings.table, []
     if findings.swept:
         draw = partial(sweeps.sweep, swept=findings.swept, baseline=findings.baseline)
-        pictures.append(
-            Picture(
+        plots.append(
+            Plot(
                 "sweep",
                 "AP along the sweep, with 95% intervals.",
                 draw,
@@ -153,56 +180,57 @@ def _overview(findings: Findings) -> Section:
     caption = (
         "Training. Lines are means over seeds, and bands reach from the lowest to the highest."
     )
-    pictures.append(Picture("training", caption, sweeps.training, training_curves(named)))
-    notes = ["Published values are the thesis's: one run each, on the full dataset."] * bool(
-        findings.published
-    )
-    return Section("Results", [study_rows(table)], notes, pictures)
+    plots.append(Plot("training", caption, sweeps.training, training_curves(named)))
+    notes = []
+    if findings.published:
+        notes.append("Published values are the thesis's: one run each, on the full dataset.")
+    return Section("Results", [study_rows(table)], notes, plots)
 
 
-def _details(at: int, contrast: Contrast, findings: Findings) -> Section:
+def _details(at: int, contrast: Contrast, findings: Findings, data: Path | None) -> Section:
     related = contrast.correlation
     source = f"Class properties are from {related.source}."
     by_frequency = partial(differences.sorted_classes, by="frequency", label="Instances")
     scatter = partial(differences.scatter, correlations=related.correlations)
-    pictures = [
-        Picture(
+    plots = [
+        Plot(
             f"{at}-classes",
             f"Each class, with 95% intervals. {source}",
             by_frequency,
             related.classes,
         ),
-        Picture(f"{at}-properties", f"What kind of class gains. {source}", scatter, related.points),
+        Plot(f"{at}-properties", f"What kind of class gains. {source}", scatter, related.points),
     ]
-    sentences, shown = _betting(at, contrast.runs[0])
+    sentences, shown = _betting(at, contrast.runs[0], data)
     return Section(
         f"{contrast.label} against {findings.baseline}"
         if contrast.arm != findings.baseline
         else contrast.label,
         list(display_tables(contrast.comparison)),
         [contrast.comparison.verdict, *contrast.comparison.remarks[1:]],
-        pictures,
+        plots,
         folded=len(findings.contrasts) > 1,
-        parts=[Section("What the Gambler learned", [], sentences, shown)] * bool(sentences),
+        parts=[Section("What the Gambler learned", [], sentences, shown)] if sentences else [],
     )
 
 
-def _betting(at: int, path: Path) -> tuple[list[str], list[Picture]]:
+def _betting(at: int, path: Path, data: Path | None) -> tuple[list[str], list[Plot]]:
     run = RunFolder(path)
-    rules = run.settings.gambler
-    if not rules.enabled or rules.player != "adversary" or run.record.weighting:
+    if not has_gambler(run.settings) or "weighting" in run.record.own_parts:
         return [], []
     try:
-        diagnosis = diagnose(path, limit=DIAGNOSED_IMAGES, batches=DIAGNOSED_BATCHES)
-        val = run.record.sources.load_validation()
-        [own] = viz_bets(path, chosen=[val.image_ids[np.bincount(val.objects.image).argmax()]])
+        diagnosis = diagnose(path, data, limit=DIAGNOSED_IMAGES, batches=DIAGNOSED_BATCHES)
+        val = load_truth(data, None, [run])
+        [own] = viz_bets(
+            path, data=data, chosen=[val.image_ids[np.bincount(val.objects.image).argmax()]]
+        )
     except InputError as error:
         return [f"Its bets cannot be shown: {error}"], []
-    pictures = [
-        Picture(
+    plots = [
+        Plot(
             f"{at}-{name}",
             caption,
-            partial(draw, photo=own.photograph),
+            partial(draw, image=own.image),
             own.anchors.assign(run=f"seed {run.settings.seed}"),
             narrow=True,
         )
@@ -214,10 +242,10 @@ def _betting(at: int, path: Path) -> tuple[list[str], list[Picture]]:
     return [
         f"Seed {run.settings.seed}, on {diagnosis.images} validation images.",
         *diagnosis.sentences,
-    ], pictures
+    ], plots
 
 
-def _recipe(record: ledger.Ledger) -> list[tuple[str, str]]:
+def _recipe(record: manifest.Manifest) -> list[tuple[str, str]]:
     design = {
         key: value
         for key, value in msgspec.to_builtins(record.design).items()
@@ -226,9 +254,11 @@ def _recipe(record: ledger.Ledger) -> list[tuple[str, str]]:
     train, val = record.sources.train, record.sources.val
     data = f"Training: {Path(train.data).name}, {train.split}.\n"
     data += f"Validation: {Path(val.data).name}, {val.split}"
+    if record.sources.held_out:
+        data += ", a held-out fifth"
     command = "gamblerlab study study.toml --data DATA --out DIR"
     return [
-        (command, f"{data}{', a held-out fifth' * record.sources.held_out}."),
+        (command, f"{data}."),
         ("study.toml", tomli_w.dumps(design)),
     ]
 

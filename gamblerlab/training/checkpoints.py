@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from gamblerlab.detector.interface import Detector
 from gamblerlab.errors import DivergenceError, InputError
 from gamblerlab.files import write_bytes
-from gamblerlab.runs.folder import FORMAT_VERSION, RunFolder, check_version, find_checkpoint
+from gamblerlab.runs import formats
+from gamblerlab.runs.folder import RunFolder, find_checkpoint
 from gamblerlab.runs.settings import Settings
-from gamblerlab.training.players import Phase, Players, make_detector
+from gamblerlab.training.state import Phase, TrainState, make_detector
 
 log = logging.getLogger(__name__)
 
@@ -72,23 +73,23 @@ def without_download(settings: Settings) -> Settings:
     return msgspec.structs.replace(settings, detector=detector)
 
 
-def save_checkpoint(path: Path, players: Players, settings: Settings, classes: Classes) -> None:
-    tensors = {f"detector.{name}": each for name, each in players.detector.state_dict().items()}
-    if players.weighting is not None:
-        tensors |= {
-            f"gambler.{name}": each for name, each in players.weighting.state_dict().items()
-        }
-    for phase, optimizer in players.optimizers.items():
-        for at, state in optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer.{phase}.{at}.{name}": each for name, each in state.items()}
+def save_checkpoint(path: Path, state: TrainState, settings: Settings, classes: Classes) -> None:
+    tensors = {
+        f"{prefix}.{name}": each
+        for prefix, module in state.modules.items()
+        for name, each in module.state_dict().items()
+    }
+    for phase, optimizer in state.optimizers.items():
+        for at, own in optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{phase}.{at}.{name}": each for name, each in own.items()}
     tensors = {name: each.cpu().contiguous() for name, each in tensors.items()}
     if not all(each.isfinite().all() for each in tensors.values()):
         raise DivergenceError(
             "Training diverged: some weights are no longer finite. Lower schedule.rate or "
             "gambler.rate. Any checkpoints already saved are kept."
         )
-    header = msgspec.json.encode(Header(settings, classes, players.updates)).decode()
-    metadata = {"format_version": str(FORMAT_VERSION), "gamblerlab": header}
+    header = msgspec.json.encode(Header(settings, classes, state.updates)).decode()
+    metadata = {"format_version": str(formats.CHECKPOINT.version), "gamblerlab": header}
     write_bytes(path, safetensors.torch.save(tensors, metadata))
 
 
@@ -98,8 +99,10 @@ def open_checkpoint(run: Path) -> Checkpoint:
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-        check_version(path, msgspec.json.decode(metadata["format_version"], type=int))
-        return Checkpoint(path, msgspec.json.decode(metadata["gamblerlab"], type=Header))
+        version = msgspec.json.decode(metadata["format_version"], type=int)
+        stored = msgspec.json.decode(metadata["gamblerlab"], type=dict[str, Any])
+        header = formats.CHECKPOINT.upgrade(path, version, stored)
+        return Checkpoint(path, msgspec.convert(header, Header))
     except (safetensors.SafetensorError, KeyError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is not a whole gamblerlab checkpoint: {error}.") from error
 
@@ -114,29 +117,28 @@ def load_detector(checkpoint: Checkpoint) -> Detector:
     return detector
 
 
-def restore_weights(players: Players, checkpoint: Checkpoint) -> None:
-    checkpoint.load(players.detector, checkpoint.tensors("detector."))
-    if players.weighting is not None:
-        checkpoint.load(players.weighting, checkpoint.tensors("gambler."))
+def restore_weights(state: TrainState, checkpoint: Checkpoint) -> None:
+    for prefix, module in state.modules.items():
+        checkpoint.load(module, checkpoint.tensors(f"{prefix}."))
 
 
-def restore(players: Players, checkpoint: Checkpoint) -> None:
-    """Put the players exactly where they stood."""
-    restore_weights(players, checkpoint)
-    for phase, optimizer in players.optimizers.items():
+def restore(state: TrainState, checkpoint: Checkpoint) -> None:
+    """Put training exactly where it stood."""
+    restore_weights(state, checkpoint)
+    for phase, optimizer in state.optimizers.items():
         parameters = [each for group in optimizer.param_groups for each in group["params"]]
-        state: dict[int, dict[str, Any]] = {}
+        saved: dict[int, dict[str, Any]] = {}
         for key, tensor in checkpoint.tensors(f"optimizer.{phase}.").items():
             at, name = key.split(".")
             # Fused optimisers pair elements by their place in memory, not by their index.
             like = parameters[int(at)]
             laid_out = torch.empty_like(like).copy_(tensor) if tensor.ndim == 4 else tensor
-            state.setdefault(int(at), {})[name] = laid_out
-        optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
-    players.updates.update(checkpoint.header.updates)
+            saved.setdefault(int(at), {})[name] = laid_out
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": saved})
+    state.updates.update(checkpoint.header.updates)
 
 
-def start_from(players: Players, checkpoint: Checkpoint, classes: Classes) -> None:
+def start_from(state: TrainState, checkpoint: Checkpoint, classes: Classes) -> None:
     """Take another run's weights. Classes carry over by name; new ones start afresh."""
     theirs = checkpoint.header.classes.names
     tensors = checkpoint.tensors("detector.")
@@ -145,8 +147,8 @@ def start_from(players: Players, checkpoint: Checkpoint, classes: Classes) -> No
             (at, theirs.index(name)) for at, name in enumerate(classes.names) if name in theirs
         ]
         new, old = torch.tensor(pairs, dtype=torch.long).view(-1, 2).T
-        layer = players.detector.class_layer
-        for name, fresh in players.detector.get_submodule(layer).state_dict().items():
+        layer = state.detector.class_layer
+        for name, fresh in state.detector.get_submodule(layer).state_dict().items():
             key = f"{layer}.{name}"
             fresh = fresh.cpu().clone().unflatten(0, (-1, len(classes.names)))
             if key in tensors and len(tensors[key]) == len(fresh) * len(theirs):
@@ -157,15 +159,15 @@ def start_from(players: Players, checkpoint: Checkpoint, classes: Classes) -> No
         log.info(
             "%d of %d classes carry over from %s.", len(new), len(classes.names), checkpoint.path
         )
-    checkpoint.load(players.detector, tensors)
+    checkpoint.load(state.detector, tensors)
 
-    if players.weighting is not None:
+    if weighting := state.method.weighting:
         tensors = checkpoint.tensors("gambler.")
         shapes = [
-            {name: each.shape for name, each in state.items()}
-            for state in (tensors, players.weighting.state_dict())
+            {name: each.shape for name, each in own.items()}
+            for own in (tensors, weighting.network.state_dict())
         ]
         if theirs == classes.names and shapes[0] == shapes[1]:
-            players.weighting.load_state_dict(tensors)
+            weighting.network.load_state_dict(tensors)
         else:
             log.info("%s has no Gambler like this one, so it starts afresh.", checkpoint.path)

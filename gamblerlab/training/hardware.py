@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
+from llvmlite import binding as llvm
 from torch import nn
 
 from gamblerlab.errors import InputError
 from gamblerlab.runs.settings import RuntimeSettings
-from gamblerlab.training.team import Team
+from gamblerlab.training.distributed import World
 
 Network = TypeVar("Network", bound=nn.Module)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -23,7 +24,7 @@ class Hardware:
     device: torch.device
     bfloat16: bool
     workers: int  # processes that load images
-    team: Team
+    world: World
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
@@ -36,16 +37,16 @@ class Hardware:
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def __str__(self) -> str:
-        several = f"{self.team.size} x " if self.team.size > 1 else ""
+        several = f"{self.world.size} x " if self.world.size > 1 else ""
         return f"{several}{self.device.type} in {'bfloat16' if self.bfloat16 else 'float32'}"
 
 
-def choose_hardware(settings: RuntimeSettings, team: Team | None = None) -> Hardware:
-    team = team or Team()
+def choose_hardware(settings: RuntimeSettings, world: World | None = None) -> Hardware:
+    world = world or World()
     automatic = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(automatic if settings.device == "auto" else settings.device)
-    if device.type == "cuda" and team.size > 1:
-        device = torch.device("cuda", team.local_rank)
+    if device.type == "cuda" and world.size > 1:
+        device = torch.device("cuda", world.local_rank)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"This needs {device}, but torch finds {torch.cuda.device_count()} GPUs.")
     if device.type == "cpu":
@@ -55,9 +56,11 @@ def choose_hardware(settings: RuntimeSettings, team: Team | None = None) -> Hard
     )
     # On a CPU the cores are better spent on the network than on loading ahead of it.
     workers = (
-        min(8, max(1, (os.cpu_count() or 1) // team.local_size - 1)) if device.type == "cuda" else 0
+        min(8, max(1, (os.cpu_count() or 1) // world.local_size - 1))
+        if device.type == "cuda"
+        else 0
     )
-    return Hardware(device, bfloat16, workers if settings.workers < 0 else settings.workers, team)
+    return Hardware(device, bfloat16, workers if settings.workers < 0 else settings.workers, world)
 
 
 def _reuse_freed_memory() -> None:
@@ -72,4 +75,4 @@ def _native_bfloat16(device: torch.device) -> bool:
     """Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.cpu._is_avx512_bf16_supported()
+    return bool(llvm.get_host_cpu_features().get("avx512bf16"))

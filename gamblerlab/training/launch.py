@@ -1,4 +1,4 @@
-"""Starting a team on this machine, and ending it as one."""
+"""Starting the processes of a run on this machine, and ending them together."""
 
 import logging
 import multiprocessing
@@ -12,20 +12,20 @@ from typing import Any
 import torch
 from torch.multiprocessing.spawn import ProcessException, start_processes
 
-from gamblerlab.errors import DivergenceError, InputError, Interrupted, TeamError
+from gamblerlab.errors import DivergenceError, InputError, Interrupted, ProcessError
+from gamblerlab.training.distributed import World
 from gamblerlab.training.stopping import stop_requests
-from gamblerlab.training.team import Team
 
 GRACE = 5  # seconds that the others get to end by themselves, once one has failed
 
 
-def launch(work: Callable[[Team], object], size: int) -> None:
+def launch(work: Callable[[World], object], size: int) -> None:
     """Run `work` in `size` new processes, and raise what stopped them, if anything did."""
     failures = multiprocessing.get_context("spawn").SimpleQueue()
     level = logging.getLogger("gamblerlab").getEffectiveLevel()
     with TemporaryDirectory() as folder, stop_requests() as stops:
         arguments = (work, size, Path(folder, "meeting").as_uri(), failures, level)
-        context = start_processes(_member, arguments, size, join=False)
+        context = start_processes(_worker, arguments, size, join=False)
         assert context is not None
         passed_on = False
         try:
@@ -38,7 +38,7 @@ def launch(work: Callable[[Team], object], size: int) -> None:
             if failures.empty():
                 cause = str(error).strip().splitlines()[-1]
                 advice = "Continue from the last checkpoint with --resume."
-                raise TeamError(f"A training process failed: {cause}\n{advice}") from error
+                raise ProcessError(f"A training process failed: {cause}\n{advice}") from error
         finally:
             for process in context.processes:
                 process.kill()
@@ -51,11 +51,11 @@ def launch(work: Callable[[Team], object], size: int) -> None:
         )
 
 
-def _member(
+def _worker(
     rank: int,
-    work: Callable[[Team], object],
+    work: Callable[[World], object],
     size: int,
-    meeting_point: str,
+    init_method: str,
     failures: Any,
     level: int,
 ) -> None:
@@ -66,7 +66,7 @@ def _member(
     if sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # one machine needs no open port
     try:
-        work(Team(rank, size, rank, size, meeting_point))
+        work(World(rank, size, rank, size, init_method))
     except (InputError, DivergenceError, Interrupted, OSError) as error:
         failures.put(error)
         sys.exit(1)

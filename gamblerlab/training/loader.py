@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice, repeat
@@ -16,13 +17,14 @@ from torch.utils import data as torch_data
 
 from gamblerlab.data.dataset import Dataset
 from gamblerlab.data.images import ImageFile, Size, read_image
-from gamblerlab.detector.anchors import Targets
 from gamblerlab.errors import InputError
 from gamblerlab.runs.settings import InputSettings
+from gamblerlab.training.assigners import Targets
+from gamblerlab.training.distributed import World
 from gamblerlab.training.hardware import Hardware
+from gamblerlab.training.samplers import Sampler
 from gamblerlab.training.stopping import leave_stopping_to_parent
-from gamblerlab.training.team import Team
-from gamblerlab.training.views import random_view, whole_view
+from gamblerlab.training.transforms import random_transform, resize_only
 
 PAD_TO = 32
 # This keeps P6 two cells wide. On a CPU, torch gives a bfloat16 convolution of stride 2 arbitrary
@@ -101,12 +103,12 @@ class Examples(torch_data.Dataset[Batch | InputError]):
         if 4 * self.settings.zoom**2 * sum(map(math.prod, self.sizes)) <= CACHE_BYTES:
             self.cache = {}
 
-    def __getitem__(self, order: tuple[list[Draw], Team]) -> Batch | InputError:
-        """One member's share of a batch, padded as the whole batch would be."""
-        whole, team = order
+    def __getitem__(self, order: tuple[list[Draw], World]) -> Batch | InputError:
+        """One process's share of a batch, padded as the whole batch would be."""
+        whole, world = order
         sizes = [self._size(_FITTED if seed is None else _FRAME, index) for index, seed in whole]
         width, height = padded_size(np.max(sizes, axis=0).tolist())
-        draws, sizes = team.share(whole), team.share(sizes)
+        draws, sizes = world.shard(whole), world.shard(sizes)
         pixels = np.zeros((len(draws), height, width, 3), np.uint8)
         try:
             labels = [self._draw(pixels[at], sizes[at], *draw) for at, draw in enumerate(draws)]
@@ -146,29 +148,32 @@ class Examples(torch_data.Dataset[Batch | InputError]):
     def _draw(self, canvas: Any, frame: Size, index: int, seed: Sequence[int] | None) -> Any:
         """Paint one image into the top left of `canvas`, and return its boxes and classes."""
         rows = slice(self.starts[index], self.starts[index + 1])
-        view = whole_view(frame)
+        transform = resize_only(frame)
         if seed is not None:
             random = np.random.default_rng(seed)
-            view = random_view(
+            transform = random_transform(
                 self._size(_FITTED, index), frame, self.boxes[rows], self.settings, random
             )
-        canvas[: frame[1], : frame[0]] = view.paint(self._source(index))
-        boxes, keep = view.place(self.boxes[rows])
+        canvas[: frame[1], : frame[0]] = transform.paint(self._source(index))
+        boxes, keep = transform.place(self.boxes[rows])
         return boxes[keep], self.classes[rows][keep]
 
 
 def training_draws(
-    sizes: Sequence[Size], batch_size: int, seed: int, stream: int, start: int
+    sampler: Sampler, sizes: Sequence[Size], batch_size: int, seed: int, stream: int, start: int
 ) -> Iterator[list[Draw]]:
-    """Endless shuffled batches from number `start` on; wide and tall images apart, to pad less."""
+    """Endless batches from number `start` on; wide and tall images apart, to pad less."""
 
     def batches() -> Iterator[list[Draw]]:
         waiting: dict[bool, list[Draw]] = {True: [], False: []}
         for epoch in count():
-            order = np.random.default_rng([seed, stream, epoch]).permutation(len(sizes))
-            for index in order.tolist():
+            repeats: Counter[int] = Counter()
+            for index in sampler(np.random.default_rng([seed, stream, epoch])).tolist():
+                # An image that comes again within an epoch is augmented afresh.
+                place = index + 1 + repeats[index] * len(sizes)
+                repeats[index] += 1
                 wide = sizes[index][0] >= sizes[index][1]
-                waiting[wide].append((index, (seed, stream, epoch, index + 1)))
+                waiting[wide].append((index, (seed, stream, epoch, place)))
                 if len(waiting[wide]) == batch_size:
                     yield waiting[wide]
                     waiting[wide] = []
@@ -189,16 +194,16 @@ def inference_draws(sizes: Sequence[Size], batch_size: int) -> list[list[Draw]]:
 
 
 def load_batches(
-    examples: Examples, draws: Iterable[list[Draw]], hardware: Hardware, team: Team | None = None
+    examples: Examples, draws: Iterable[list[Draw]], hardware: Hardware, world: World | None = None
 ) -> Generator[Batch, None, None]:
-    """With a `team`, only this process's share of each batch is loaded.
+    """With a `world`, only this process's share of each batch is loaded.
 
     Workers ignore signals, so a caller that stops early must close the generator to end them.
     """
     loader = torch_data.DataLoader(
         examples,
         batch_size=None,
-        sampler=zip(draws, repeat(team or Team())),
+        sampler=zip(draws, repeat(world or World())),
         worker_init_fn=leave_stopping_to_parent,
         num_workers=hardware.workers,
         collate_fn=_unchanged,

@@ -11,10 +11,10 @@ from gamblerlab.evaluation.evaluate import evaluate
 from gamblerlab.evaluation.scores import Evaluation
 from gamblerlab.files import PathLike
 from gamblerlab.runs.resolve import flatten, read_toml
-from gamblerlab.training.job import Job, carry_out
+from gamblerlab.training.distributed import World
+from gamblerlab.training.job import Job, run_job
 from gamblerlab.training.launch import launch
-from gamblerlab.training.team import Team
-from gamblerlab.training.weightings import MakeWeighting
+from gamblerlab.training.plugins import Plugin
 
 
 def train(
@@ -30,7 +30,10 @@ def train(
     init: PathLike | None = None,
     resume: bool = False,
     devices: int = 1,
-    weighting: MakeWeighting | str | None = None,
+    weighting: Plugin | None = None,
+    criterion: Plugin | None = None,
+    assigner: Plugin | None = None,
+    sampler: Plugin | None = None,
     detectron2_config: PathLike | None = None,
     detectron2_weights: PathLike | None = None,
 ) -> Evaluation:
@@ -43,6 +46,8 @@ def train(
 
     `weighting(classes, anchors_per_cell)` builds a module to play in the Gambler's place (see
     `gamblerlab.gambler.Round`), and may be named as `package.module:name` or `file.py:name`.
+    `criterion` and `assigner` likewise build a `Criterion` and an `Assigner`, and
+    `sampler(dataset)` a `Sampler`; see docs/extending.md.
     `detectron2_config` takes the network from detectron2; that file and its weights can run code.
     """
     chosen = (read_toml(Path(config)) if config else {}) | flatten(settings or {})
@@ -58,6 +63,7 @@ def train(
     def path(given: PathLike | None) -> Path | None:
         return None if given is None else Path(given)
 
+    own = {"weighting": weighting, "criterion": criterion, "assigner": assigner, "sampler": sampler}
     job = Job(
         data=Path(data),
         out=Path(out),
@@ -68,13 +74,13 @@ def train(
         chosen=chosen,
         init=path(init),
         resume=resume,
-        weighting=weighting,
+        plugins={kind: plugin for kind, plugin in own.items() if plugin},
         detectron2_weights=weights,
     )
-    team = Team.from_environment()
-    if devices < 1 or (team.size > 1 and devices not in (1, team.size)):
+    world = World.from_environment()
+    if devices < 1 or (world.size > 1 and devices not in (1, world.size)):
         raise InputError(f"--devices cannot be {devices}. Under torchrun, leave it out.")
-    if devices == 1 or team.size > 1:
-        return carry_out(job, team)
-    launch(partial(carry_out, job), devices)
+    if devices == 1 or world.size > 1:
+        return run_job(job, world)
+    launch(partial(run_job, job), devices)
     return evaluate(None, job.out)

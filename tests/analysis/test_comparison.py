@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gamblerlab import InputError, compare, correlate, evaluate, make_long_tail, train
-from gamblerlab.analysis import publishing
+from gamblerlab.reporting import tables
 from support import TINY, awkward_case, coco, perfect, write
 
 NAMES = {1: "a|b_<i>", 2: "50% $x$", 3: "rare", 4: "absent"}
@@ -119,7 +119,9 @@ def test_runs_bring_their_data_their_rare_classes_and_their_training_set(
 def test_names_stay_text_in_markdown_and_latex(case):
     truth, run = case
     result = compare(truth, run(0.5, 0.6, 0), run(0.9, 0.6, 1), resamples=50)
-    markdown, latex = publishing.to_markdown(result), publishing.to_latex(result)
+    markdown, latex = (
+        " ".join(write(result).split()) for write in (tables.to_markdown, tables.to_latex)
+    )
     assert "| a\\|b\\_&lt;i&gt; | 200 |" in markdown
     assert "| 50% \\$x\\$ | 200 |" in markdown
     assert "a\\textbar{}b\\_\\textless{}i\\textgreater{} & 200 &" in latex

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gamblerlab import correlate, load_dataset
-from gamblerlab.analysis.arms import Arms
-from gamblerlab.analysis.correlation import correlate_arms
-from gamblerlab.evaluation.resampling import Resampled
+from gamblerlab.analysis.correlation import correlate_draws
+from gamblerlab.evaluation.bootstrap import Draws
+from gamblerlab.evaluation.metrics import Figure
 from gamblerlab.plots import differences
 from support import coco, perfect, write
 
@@ -44,6 +44,10 @@ def simulate(tmp_path_factory):
     boxes = [(image, k, (5, 5, 9 + k / 9, 9)) for k in names for image in range(10 + k // 20)]
     file = tmp_path_factory.mktemp("classes") / "val.json"
     truth = load_dataset(write(file, coco(boxes, range(25), names)))
+    figures = [Figure("AP", np.arange(len(boxes)))] + [
+        Figure(name, np.flatnonzero(truth.objects.category == k), "class")
+        for k, name in names.items()
+    ]
 
     def run(runs, slope, seed):
         random = np.random.default_rng(seed)
@@ -51,11 +55,11 @@ def simulate(tmp_path_factory):
 
         def side(ap, count):
             scores = (ap + random.normal(0, 5, (count, CLASSES)))[..., None] + np.linspace(0, 1, 4)
-            keys = ("AP", "AP50", "AP75", "APs", "APm", "APl")
-            return [Resampled(dict.fromkeys(keys, each.mean(0)), each) for each in scores]
+            return np.hstack([scores.mean(axis=1, keepdims=True), scores])
 
         sides = side(true, runs[0]), side(true + slope * (true - 40), runs[1])
-        return correlate_arms(Arms(truth, np.ones((len(boxes), 4), bool), *sides))
+        values = dict(zip(("baseline", "method"), sides, strict=True))
+        return correlate_draws(Draws(truth, figures, values, {name: [] for name in values}))
 
     return run
 

@@ -9,7 +9,7 @@ from pycocotools import mask
 from gamblerlab import InputError, correlate, difficulty, load_dataset
 from gamblerlab.analysis import properties
 from gamblerlab.data import proposals
-from gamblerlab.plots.hardness import distributions
+from gamblerlab.plots.difficulty import distributions
 from support import coco, perfect, read, write
 
 

@@ -28,7 +28,7 @@ def test_a_case_worked_by_hand(tmp_path):
         [2, 0, 1, 0, 0, -1],
         [3, 0, 0, 0, 0, 0],
     ]
-    assert [[each.photograph.id for each in side] for side in (result.better, result.worse)] == [
+    assert [[each.image.id for each in side] for side in (result.better, result.worse)] == [
         [1],
         [2],
     ]
@@ -37,7 +37,7 @@ def test_a_case_worked_by_hand(tmp_path):
         [0.75, 0.9, 0.85]
     )
 
-    figure = detections.side_by_side(result.better[0].boxes, result.better[0].photograph)
+    figure = detections.side_by_side(result.better[0].boxes, result.better[0].image)
     figure.savefig(io.BytesIO())
     assert [ax.get_title() for ax in figure.axes] == [
         "Method: 0 misses, 0 false alarms",

@@ -3,7 +3,7 @@ import pytest
 from pycocotools import mask
 
 from gamblerlab import InputError, guesses
-from gamblerlab.plots import hardness
+from gamblerlab.plots import difficulty as plots
 from support import awkward_case, coco, perfect, voc_xml, write
 
 HERE, THERE = (5, 5, 30, 30), (60, 40, 30, 30)
@@ -30,7 +30,7 @@ def test_curves_and_the_upper_bound_worked_by_hand(tmp_path):
     assert result.curves["guesses"].tolist() == [1, 2, 1, 2, 2, 4]
     assert (result.curves["classification"] * 0.03).tolist() == pytest.approx([1, 2, 1, 1, 2, 3])
     assert (result.curves["localization"] * 0.03).tolist() == pytest.approx([0, 2, 1, 1, 1, 3])
-    bound = hardness.guess_curves(result.curves).axes[1].lines[2]
+    bound = plots.guess_curves(result.curves).axes[1].lines[2]
     assert bound.get_xydata() == pytest.approx(np.array([[2, 100 / 3], [4, 100]]))
 
 
@@ -73,8 +73,7 @@ def test_the_crossing_point(tmp_path):
     )
     assert result.crossings.to_numpy().tolist() == [["small", "large", 100, 2]]
     assert (
-        hardness.cumulative_accuracy(result.classes, result.crossings).lines[-1].get_xdata()[0]
-        == 100
+        plots.cumulative_accuracy(result.classes, result.crossings).lines[-1].get_xdata()[0] == 100
     )
 
 

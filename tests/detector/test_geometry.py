@@ -4,17 +4,15 @@ import pytest
 import torch
 
 from gamblerlab.detector.anchors import (
-    BACKGROUND,
-    IGNORED,
-    Targets,
     anchor_shapes,
     decode_boxes,
     encode_boxes,
     grid_anchors,
-    label_anchors,
 )
 from gamblerlab.detector.decoding import decode
 from gamblerlab.detector.interface import Predictions
+from gamblerlab.gambler.focal_loss import BACKGROUND, IGNORED
+from gamblerlab.training.assigners import MaxIoUAssigner, Targets
 
 SHAPES = anchor_shapes(32, [1, 2 ** (1 / 3), 2 ** (2 / 3)], [1])
 
@@ -37,7 +35,8 @@ def test_labels_worked_by_hand():
     anchors = torch.tensor([[x0, 0, x1, 10.0] for x0, x1 in widths])
     boxes = torch.tensor([[0, 0, 100, 10.0], [200, 0, 210, 10], [900, 0, 910, 10]])
     targets = [Targets(boxes, torch.tensor([4, 7, 9])), Targets(boxes[:0], torch.tensor([]))]
-    labels, matched = label_anchors(anchors, targets, 0.5, 0.4)
+    assignment = MaxIoUAssigner(0.5, 0.4)([anchors], targets)
+    labels, matched = assignment.labels, assignment.boxes
     assert labels.tolist() == [[4, 4, IGNORED, BACKGROUND, 7], [BACKGROUND] * 5]
     assert matched[0, [1, 4]].tolist() == boxes[:2].tolist()
 

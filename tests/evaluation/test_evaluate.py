@@ -175,7 +175,7 @@ def test_results_without_data_or_from_an_unfinished_run(tiny_run, tmp_path):
 def test_reading_in_pieces_changes_nothing(score, monkeypatch, extra):
     truth, results = awkward_case(0)
     whole = score(truth, results)
-    monkeypatch.setattr("gamblerlab.data.results._PIECE_BYTES", 300)
+    monkeypatch.setattr("gamblerlab.data.results.coco._PIECE_BYTES", 300)
     results = results[:40] + [each | extra for each in results[40:]]
     assert score(truth, results).matches.row.tolist() == whole.matches.row.tolist()
     del results[99]["score"]

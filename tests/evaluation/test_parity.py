@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gamblerlab import evaluate
-from gamblerlab.evaluation.precision import average_precision, summarize
+from gamblerlab.evaluation.precision import AveragePrecision
 from oracles import lvis_scores, pycocotools_scores
 from support import awkward_case, read, write
 
@@ -59,7 +59,8 @@ def test_reweighting_equals_really_repeating_the_images(tmp_path, seed, lvis):
     images = len(truth["images"])
     counts = np.random.default_rng(seed).multinomial(images, [1 / images] * images, 3).T
     table = score(tmp_path, truth, results).matches
-    ours = summarize(average_precision(table, counts), table)
+    metric = AveragePrecision(table)
+    ours = metric.summarize(metric.precision(counts))
 
     for lane, own in enumerate(counts.T):
         times = {image["id"]: count for image, count in zip(truth["images"], own, strict=True)}

@@ -96,13 +96,48 @@ def test_an_own_weighting_is_an_arm_that_is_trained_again_when_its_code_changes(
     table = run(code).findings.table
     assert table["arm"].tolist() == ["gambler", "FavourTheSure"]
     runs = [RunFolder(tmp_path / "out/runs" / name) for name in trained]
-    assert [run.record.weighting for run in runs] == [None, None, "FavourTheSure"]
+    assert [run.record.own_parts.get("weighting") for run in runs] == [None, None, "FavourTheSure"]
     minutes = [sum(line["seconds"] for line in read_lines(run.metrics)) / 60 for run in runs]
     assert [table["baseline_minutes"][0], *table["minutes"]] == pytest.approx(minutes)
     run(code + "# edited")
     assert [name[:19] for name in trained] == ["FavourTheSure-seed7"]
     left = run(code, seeds=3, dry_run=True).runs.query("status == 'to do'")
     assert left["seed"].tolist() == [8, 8, 8, 9, 9, 9]
+
+
+def test_several_designs_train_a_shared_run_once_and_each_stands_alone(scenes, tmp_path, trained):
+    sweep = '[sweep]\nover = "noise"\nvalues = [0, 0.5]'
+    designs = [
+        write(tmp_path / f"{name}.toml", PAIR + more)
+        for name, more in (("a", ""), ("b", sweep), ("c", sweep))
+    ]
+    studies = study(designs, scenes, tmp_path / "out", settings=SHORT)
+    assert len(trained) == 4
+    alone = (tmp_path / "out/c").rename(tmp_path / "alone")
+    shutil.rmtree(tmp_path / "out")
+    again = study(designs[2], scenes, alone, settings=SHORT)
+    assert len(trained) == 4
+    pd.testing.assert_frame_equal(again.findings.table, studies[1].findings.table)
+    assert again.findings.contrasts[1].correlation.source.startswith("the training set (noise-")
+
+
+def test_the_seven_studies_share_29_runs_a_seed(scenes, tmp_path):
+    names = [name for name in built_in() if name != "remedies"]
+    studies = study(names, scenes, tmp_path, settings=SHORT, seeds=1, dry_run=True)
+    runs = pd.concat([each.runs for each in studies])
+    assert runs["run"].nunique() == (runs["minutes"] > 0).sum() == 29
+
+
+def test_a_run_that_was_lengthened_is_neither_reported_nor_reused(scenes, tmp_path, trained):
+    design, out = write(tmp_path / "s.toml", PAIR), tmp_path / "out"
+    first = study(design, scenes, out, settings=SHORT)
+    longer = out / "runs" / first.runs["run"][1]
+    train(scenes, longer, settings={"schedule.steps": 5}, resume=True)
+    assert "lengthened" in report(out).failures[0]
+    second = study(design, scenes, out, settings=SHORT)
+    assert len(trained) == 3
+    assert second.findings.table["method"][0] == first.findings.table["method"][0]
+    assert RunFolder(longer).saved_step == 5
 
 
 def test_it_resumes_after_an_interruption(scenes, tmp_path, trained, monkeypatch):

@@ -7,8 +7,9 @@ from PIL import Image
 from gamblerlab import load_dataset
 from gamblerlab.data.locate import find_images
 from gamblerlab.runs.settings import InputSettings
+from gamblerlab.training.distributed import World
 from gamblerlab.training.loader import Examples, fitted_size, training_draws
-from gamblerlab.training.team import Team
+from gamblerlab.training.samplers import Shuffle
 from support import coco, write, write_image
 
 
@@ -39,7 +40,7 @@ def test_boxes_stay_on_their_objects_in_every_view(tmp_path, crop, cached):
         examples.keep_in_memory()
     corners = set()
     for seed in [None, *([at] for at in range(60))]:
-        batch = examples[[(0, seed)], Team()]
+        batch = examples[[(0, seed)], World()]
         if batch.counts == [1]:
             red = Image.fromarray(batch.pixels[0, 0].numpy() > 128).getbbox()
             assert batch.boxes[0].tolist() == pytest.approx(red, abs=1.5)
@@ -52,7 +53,7 @@ def test_crowds_and_empty_boxes_are_dropped_and_overhanging_ones_clipped(tmp_pat
     boxes = [(5, 5, 0, 9), (120, 5, 9, 9), (90, -5, 20, 15), (5, 5, 50, 50)]
     document = coco([(1, 1, box) for box in boxes])
     document["annotations"][-1]["iscrowd"] = 1
-    batch = examples_of(tmp_path, document, InputSettings(image_size=100))[[(0, None)], Team()]
+    batch = examples_of(tmp_path, document, InputSettings(image_size=100))[[(0, None)], World()]
     assert batch.boxes.tolist() == [[90, 0, 100, 10]]
     assert batch.pixels.shape == (1, 3, 96, 128)
 
@@ -61,7 +62,9 @@ def test_streams_cover_every_image_keep_shapes_apart_and_restart_anywhere():
     sizes = [(4, 3)] * 6 + [(3, 4)] * 4
 
     def first(count, seed=0, stream=0, start=0):
-        return list(islice(training_draws(sizes, 2, seed, stream, start), count))
+        return list(
+            islice(training_draws(Shuffle(len(sizes)), sizes, 2, seed, stream, start), count)
+        )
 
     indices = np.array([[index for index, _ in batch] for batch in first(5)])
     assert sorted(indices.flat) == list(range(10))

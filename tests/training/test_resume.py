@@ -22,10 +22,10 @@ from gamblerlab_cli.main import main
 at, number = int(sys.argv.pop(1)), int(sys.argv.pop(1))
 update = loop.update
 
-def doomed(players, *rest):
-    if sum(players.updates.values()) + 1 == at:
+def doomed(state, *rest):
+    if sum(state.updates.values()) + 1 == at:
         os.kill(os.getpid(), number)
-    return update(players, *rest)
+    return update(state, *rest)
 
 loop.update = doomed
 main()

@@ -16,13 +16,13 @@ from detectron2.structures import Boxes, ImageList, Instances
 from detectron2.utils.events import EventStorage
 
 from gamblerlab import InputError, diagnose, predict, register_dataset, train, viz_bets
-from gamblerlab.detector.anchors import Targets, label_anchors
 from gamblerlab.detector.decoding import decode
 from gamblerlab.detector.interface import Predictions
 from gamblerlab.detector.losses import box_losses
 from gamblerlab.detector.retinanet import RetinaNet
 from gamblerlab.gambler import anchor_losses
 from gamblerlab.runs.settings import DetectorSettings
+from gamblerlab.training.assigners import MaxIoUAssigner, Targets
 from gamblerlab.training.checkpoints import open_checkpoint
 from support import read, write
 
@@ -85,7 +85,8 @@ def test_anchors_labels_losses_and_detections_on_the_same_logits(config_file, si
     instances = [
         Instances(size, gt_boxes=Boxes(each.boxes), gt_classes=each.classes) for each in targets
     ]
-    labels, boxes = label_anchors(torch.cat(ours.anchors), targets, 0.5, 0.4)
+    assignment = MaxIoUAssigner(0.5, 0.4)(ours.anchors, targets)
+    labels, boxes = assignment.labels, assignment.boxes
     their_labels, their_boxes = theirs.label_anchors(anchors, instances)
     renamed = torch.tensor([*range(CLASSES), -1, CLASSES])[labels]
     assert torch.equal(renamed, torch.stack(their_labels))

@@ -1,0 +1,1 @@
+"""What runs a trained network: prediction, betting maps and diagnosis."""

@@ -1,0 +1,65 @@
+"""Running a detector over images."""
+
+import numpy as np
+import torch
+
+from gamblerlab.data.dataset import Ints, xyxy_to_xywh
+from gamblerlab.data.images import ImageFile
+from gamblerlab.data.results.detections import Detections
+from gamblerlab.detector.decoding import CANDIDATES_PER_LEVEL, decode
+from gamblerlab.detector.interface import Detector
+from gamblerlab.evaluation.protocol import detections_per_image
+from gamblerlab.progress import Advance
+from gamblerlab.runs.settings import Settings, ValidationSettings
+from gamblerlab.training.hardware import Hardware
+from gamblerlab.training.loader import Examples, inference_draws, load_batches
+
+_CPU_BATCH, _GPU_BATCH = 4, 8
+
+
+def detections_kept(rules: ValidationSettings, *, federated: bool) -> int:
+    if rules.protocol == "lvis-fixed":
+        return CANDIDATES_PER_LEVEL  # its cap is on classes, so an image keeps far more
+    return rules.max_detections or detections_per_image(federated=federated)
+
+
+@torch.no_grad()
+def detect(
+    detector: Detector,
+    files: list[ImageFile],
+    settings: Settings,
+    hardware: Hardware,
+    cap: int,
+    categories: Ints,
+    advance: Advance = lambda images, remark: None,
+) -> Detections:
+    """Boxes in the files' own pixels. `categories` maps each class to its position, or to -1.
+
+    Processes share the batches, and each gets all of the detections.
+    """
+    examples = Examples(files, settings.input)
+    batch_size = _CPU_BATCH if hardware.device.type == "cpu" else _GPU_BATCH
+    draws, tables = hardware.world.shard(inference_draws(examples.sizes, batch_size)), {}
+    was_training = detector.training
+    detector.eval()
+    for batch in load_batches(examples, draws, hardware):
+        with hardware.autocast():
+            predictions = detector(detector.centre(batch.pixels, batch.sizes))
+        for at, (index, size) in enumerate(zip(batch.indices, batch.sizes, strict=True)):
+            boxes, scores, classes = decode(predictions, at, settings.validation.min_score, cap)
+            table = torch.column_stack([boxes, scores, classes]).cpu().double().numpy()
+            limits = np.tile(files[index].size, 2)
+            table[:, :4] = (table[:, :4] * limits / np.tile(size, 2)).clip(0, limits)
+            tables[index] = np.column_stack([table, np.full(len(table), index)])
+        advance(len(batch.indices), "")
+    detector.train(was_training)
+
+    tables = {
+        index: own for part in hardware.world.all_gather(tables) for index, own in part.items()
+    }
+    table = np.concatenate([tables[index] for index in range(len(files))])
+    # Rounded here and not on writing, so that the file scores exactly as these arrays do.
+    xywh, score = xyxy_to_xywh(table[:, :4]).round(2), table[:, 4].round(6)
+    classes, image = table[:, 5:].T.astype(np.int64, order="C")
+    found = Detections.from_xywh(image, categories[classes], xywh, score)
+    return found[(found.category >= 0) & (found.sides > 0).all(axis=1)]

@@ -45,7 +45,8 @@ class Rows:
         return len(getattr(self, fields(self)[0].name))
 
     def __getitem__(self, rows: Any) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+        columns = (getattr(self, field.name) for field in fields(self))
+        return type(self)(*(None if column is None else column[rows] for column in columns))
 
 
 @dataclass(frozen=True)

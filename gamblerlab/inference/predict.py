@@ -11,11 +11,12 @@ from gamblerlab.data.locate import find_images
 from gamblerlab.data.problems import raise_fatal
 from gamblerlab.data.results.coco import write_detections
 from gamblerlab.data.unlabelled import load_images
+from gamblerlab.evaluation.kept import detections_kept, most_objects
 from gamblerlab.files import PathLike, claim_file
 from gamblerlab.progress import progress_bar
 from gamblerlab.runs.resolve import build, flatten
 from gamblerlab.training.checkpoints import load_detector, open_checkpoint
-from gamblerlab.training.detection import detect, detections_kept
+from gamblerlab.training.detection import detect
 from gamblerlab.training.hardware import choose_hardware
 
 if TYPE_CHECKING:
@@ -64,7 +65,10 @@ def predict(
 
     hardware = choose_hardware(settings.runtime)
     detector = hardware.place(load_detector(checkpoint))
-    cap = max_detections or detections_kept(settings.validation, federated=classes.federated)
+    objects = max(classes.most_objects, most_objects(dataset))
+    cap = max_detections or detections_kept(
+        settings.validation, federated=classes.federated, objects=objects
+    )
     with progress_bar("Predicting", len(files)) as advance:
         found = detect(detector, files, settings, hardware, cap, categories, advance)
     if full := int((np.bincount(found.image) >= cap).sum()):

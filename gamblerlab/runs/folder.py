@@ -16,6 +16,7 @@ from gamblerlab.runs import formats
 from gamblerlab.runs.resolve import build, read_toml
 from gamblerlab.runs.settings import Settings
 from gamblerlab.runs.sources import Sources, identity
+from gamblerlab.runs.validated import Validated
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Record:
     init: str | None  # the run whose weights this one started from
     own_parts: dict[str, str]  # the names of the user's own weighting, criterion and so on
     versions: dict[str, str]
+    validated: Validated | None  # unknown for the oldest runs, as is the next
+    kept: int | None  # detections in an image
 
 
 class _Timed(msgspec.Struct):

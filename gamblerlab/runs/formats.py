@@ -38,17 +38,17 @@ class Format:
         return stored
 
 
-def _name_own_parts(run: Stored) -> Stored:
+def _describe_more(run: Stored) -> Stored:
     weighting = run["record"].get("weighting")
     parts = {"weighting": weighting} if weighting else {}
-    return run | {"record": run["record"] | {"own_parts": parts}}
+    return run | {"record": run["record"] | {"own_parts": parts, "validated": None, "kept": None}}
 
 
 def _keep_presets(study: Stored) -> Stored:
     return study | {"presets": {"small": preset_values("thesis-small")}}
 
 
-RUN = Format("run", (_name_own_parts,))  # the `record` of run.json, the `settings` of config.toml
+RUN = Format("run", (_describe_more,))  # the `record` of run.json, the `settings` of config.toml
 CHECKPOINT = Format("checkpoint")  # the header
 STUDY = Format("study", (_keep_presets,))
 

@@ -95,6 +95,7 @@ class ValidationSettings(Section, frozen=True):
     every: Count = 10_000
     protocol: Literal["auto", "coco", "lvis", "lvis-fixed"] = "auto"
     max_detections: Count = 0
+    fit_crowds: bool = False
     min_score: OpenShare = 0.05
 
 

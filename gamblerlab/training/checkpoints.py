@@ -28,6 +28,7 @@ class Classes:
     ids: list[int]
     names: list[str]
     federated: bool
+    most_objects: int = 0  # in any image that it was trained or validated on
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from gamblerlab.data.images import ImageFile
 from gamblerlab.data.locate import check_images
 from gamblerlab.data.problems import raise_fatal
 from gamblerlab.errors import InputError
+from gamblerlab.evaluation.kept import detections_kept, most_objects
 from gamblerlab.evaluation.protocol import Protocol, choose_protocol
 from gamblerlab.runs.settings import ValidationSettings
 from gamblerlab.runs.sources import Sources
 from gamblerlab.training.checkpoints import Classes
-from gamblerlab.training.detection import detections_kept
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,12 @@ def load_training_data(
     val = sources.load_validation(whole)
     train = sources.training_part(whole, val)
     protocol = choose_protocol(val, rules.protocol, rules.max_detections or None)
-    classes = Classes(train.category_ids.tolist(), train.names, train.federation is not None)
+    classes = Classes(
+        train.category_ids.tolist(),
+        train.names,
+        train.federation is not None,
+        most_objects(train, val),
+    )
     val_categories, conflicts = compare_categories(classes.ids, classes.names, val)
     files, train_problems = check_images(train, sources.train.image_folder)
     val_files, val_problems = check_images(val, sources.val.image_folder)
@@ -57,7 +62,7 @@ def load_training_data(
         if not val_chosen:
             raise InputError(f"{leak} Fix the splits, or insist with --val or --val-split.")
         log.warning("%s", leak)
-    cap = detections_kept(rules, federated=protocol.federated)
+    cap = detections_kept(rules, federated=protocol.federated, objects=classes.most_objects)
     if crowded := int((np.bincount(val.objects.image) > cap).sum()):
         log.warning(
             "%d validation images hold more objects than the %d detections kept per image. "

@@ -6,21 +6,14 @@ import torch
 from gamblerlab.data.dataset import Ints, xyxy_to_xywh
 from gamblerlab.data.images import ImageFile
 from gamblerlab.data.results.detections import Detections
-from gamblerlab.detector.decoding import CANDIDATES_PER_LEVEL, decode
+from gamblerlab.detector.decoding import decode
 from gamblerlab.detector.interface import Detector
-from gamblerlab.evaluation.protocol import detections_per_image
 from gamblerlab.progress import Advance
-from gamblerlab.runs.settings import Settings, ValidationSettings
+from gamblerlab.runs.settings import Settings
 from gamblerlab.training.hardware import Hardware
 from gamblerlab.training.loader import Examples, inference_draws, load_batches
 
 _CPU_BATCH, _GPU_BATCH = 4, 8
-
-
-def detections_kept(rules: ValidationSettings, *, federated: bool) -> int:
-    if rules.protocol == "lvis-fixed":
-        return CANDIDATES_PER_LEVEL  # its cap is on classes, so an image keeps far more
-    return rules.max_detections or detections_per_image(federated=federated)
 
 
 @torch.no_grad()

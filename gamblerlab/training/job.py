@@ -18,6 +18,7 @@ from gamblerlab.runs.folder import Record, RunFolder
 from gamblerlab.runs.resolve import Flat, choose, resolve, resume_with
 from gamblerlab.runs.settings import Settings
 from gamblerlab.runs.sources import choose_sources, fingerprint, identity
+from gamblerlab.runs.validated import describe
 from gamblerlab.training.checkpoints import open_checkpoint, restore, start_from, without_download
 from gamblerlab.training.data import TrainingData, load_training_data
 from gamblerlab.training.distributed import World
@@ -121,6 +122,8 @@ def _read(
         history=data.train.history,
         init=str(job.init.resolve()) if job.init else None,
         own_parts={kind: name_of(plugin) for kind, plugin in own.items()},
+        validated=describe(data.val, data.val_files),
+        kept=data.cap,
         versions={name: version(name) for name in ("gamblerlab", "torch", "torchvision", "timm")},
     )
     return data, _continued(run, record) if stored else record

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gamblerlab.data.dataset import Floats, ImageId, Ints, Rows, xywh_to_xyxy
 
@@ -29,6 +30,7 @@ class Detections(Rows):
     boxes: Floats  # (D, 4), xyxy pixels
     sides: Floats  # (D, 2) width and height as recorded, which xyxy would round differently
     score: Floats
+    masks: NDArray[np.object_] | None = None  # each a COCO `segmentation`: RLE or polygons
 
     @classmethod
     def from_xywh(cls, image: Ints, category: Ints, xywh: Floats, score: Floats) -> "Detections":

@@ -21,6 +21,9 @@ Paths = PathLike | Sequence[PathLike]
 
 MAX_JSON_BYTES = 8 << 30  # LVIS v1 train, the largest in common use, is about 1 GB.
 MAX_TEXT_BYTES = 64 << 20
+# A `.gz` is unpacked into memory, where a plain file is only mapped. Labels and results pack to
+# between a third and a thirtieth of their size.
+MAX_UNPACKED_BYTES, MAX_EXPANSION = 2 << 30, 100
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -80,12 +83,21 @@ def map_json(path: Path) -> memoryview:
 
 
 def _gunzip(path: Path) -> bytearray:
+    limit = min(MAX_UNPACKED_BYTES, max(MAX_TEXT_BYTES, MAX_EXPANSION * path.stat().st_size))
+    advice = "If it really holds labels or results, unpack it first."
     content = bytearray()
     try:
         with gzip.open(path) as file:
             while block := file.read(1 << 24):
                 content += block
                 _check_size(path, len(content), MAX_JSON_BYTES)
+                if len(content) > limit:
+                    raise InputError(
+                        f"{path} unpacks to more than the limit of {limit >> 20:,} MB for a gzip "
+                        f"file of its size. {advice}"
+                    )
+    except MemoryError:
+        raise InputError(f"{path} unpacks to more than fits in memory. {advice}") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}.") from error
     return content

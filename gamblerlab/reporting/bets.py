@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from gamblerlab.analysis.betting import Diagnosis
 
 WEAK, SLIGHT_PULL = 0.2, 5.0  # a correlation, and a share of the gradient, too small to matter
+SLIGHT_EDGE = 0.05  # over or under a uniform bet's winnings: the printed figure is still 1.0
 
 
 def sentences(diagnosis: "Diagnosis") -> list[str]:
@@ -26,7 +27,9 @@ def _on_winnings(won: Any) -> list[str]:
         f"The Gambler wins {own:.1f} times a uniform bet; a bet on the foreground mask wins "
         f"{mask:.1f} times, and the best possible bet {best:.1f} times."
     )
-    if own < 1.05 or not won["low"]["gambler"] > 1:
+    if won["high"]["gambler"] < 1 and own < 1 - SLIGHT_EDGE:
+        return [figures, "It clearly does worse than betting blindly."]
+    if own < 1 + SLIGHT_EDGE or not won["low"]["gambler"] > 1:
         return [figures, "It has not clearly learned to do better than betting blindly."]
     if won["low"]["gambler"] > won["high"]["foreground"]:
         return [figures, "It beats the mask, so it knows more than where the objects are."]

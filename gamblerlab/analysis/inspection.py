@@ -152,14 +152,6 @@ def _oddities(dataset: Dataset) -> Problems:
         np.flatnonzero(counts > cap),
         lambda at: f"image {ids[at]} ({counts[at]})",
     )
-    table = np.column_stack([objects.image, objects.category, objects.boxes])
-    order = np.argsort(table @ np.sqrt([2, 3, 5, 7, 11, 13]))  # equal rows end up side by side
-    problems.add(
-        "duplicate-box",
-        "Boxes repeat another exactly; a detector can find only one of each pair.",
-        order[1:][(table[order[1:]] == table[order[:-1]]).all(axis=1)],
-        dataset.describe,
-    )
     notes = {
         "empty-image": (
             "Images have no boxes, and train as background.",

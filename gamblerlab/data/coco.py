@@ -1,5 +1,7 @@
 """COCO and LVIS annotation files, Roboflow's included."""
 
+import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from operator import attrgetter
@@ -8,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from gamblerlab.data.checks import MAX_PIXELS, repeated
+from gamblerlab.data.checks import MAX_PIXELS, limit_classes, repeated
 from gamblerlab.data.dataset import (
     Dataset,
     Federation,
@@ -22,6 +24,7 @@ from gamblerlab.data.dataset import (
     xywh_to_xyxy,
 )
 from gamblerlab.data.problems import Problems
+from gamblerlab.errors import InputError
 from gamblerlab.files import decode_json, map_json
 
 GROUPS = ("r", "c", "f")
@@ -37,6 +40,23 @@ class Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False)
     height: float
 
 
+class TrueBox(Box):
+    """`[]` reads as infinite, as the box of an empty polygon is. A box cut short holds NaN."""
+
+    x: float = math.inf
+    y: float = math.nan
+    width: float = math.nan
+    height: float = math.nan
+
+
+_NO_BOX = TrueBox()
+# What Python's and JavaScript's writers make of an empty polygon's box and area.
+_INFINITE_BOX = re.compile(
+    rb'"bbox"\s*:\s*\[(?:[^][]*(?:Infinity|\de\+?999)[^][]*|(?:\s*null\s*,?){4}\s*)\]'
+)
+_INFINITE_AREA = re.compile(rb'"area"\s*:\s*(?:-?Infinity|NaN)')
+
+
 class Image(msgspec.Struct, gc=False):
     id: ImageId
     file_name: str | None = None
@@ -50,11 +70,12 @@ class Image(msgspec.Struct, gc=False):
 class Annotation(msgspec.Struct, gc=False):
     image_id: ImageId
     category_id: CategoryId
-    bbox: Box
+    bbox: TrueBox | None = None
     id: int | str | None = None
     area: float | None = None
     iscrowd: bool | float | None = None
     difficult: bool | float | None = None
+    ignore: Any = None
 
 
 class Category(msgspec.Struct):
@@ -90,7 +111,7 @@ def box_column(records: Sequence[Any]) -> Floats:
     """Every record's `bbox`, `(M, 4)`, as `xywh`."""
     # MessagePack lays boxes out at a fixed stride, so NumPy reads them with no loop in Python:
     # nearly four times as fast as `np.fromiter`. tests/test_tricks.py guards the layout.
-    packed = msgspec.msgpack.encode([record.bbox for record in records])
+    packed = msgspec.msgpack.encode([record.bbox or _NO_BOX for record in records])
     boxes = np.frombuffer(
         packed, _PACKED_BOX, offset=len(packed) - len(records) * _PACKED_BOX.itemsize
     )
@@ -111,12 +132,26 @@ def read_document(split: Split, content: memoryview) -> Document:
     return decode_json(split.labels, content, Document, "a COCO or LVIS annotation file")
 
 
+def open_document(split: Split) -> tuple[Document, memoryview]:
+    """The file's records, and its content as strict JSON, in which an infinite box is `[]`."""
+    content = map_json(split.labels)
+    try:
+        return read_document(split, content), content
+    except InputError:
+        mended, boxes = _INFINITE_BOX.subn(b'"bbox": []', content)
+        if not boxes:
+            raise
+    content = memoryview(_INFINITE_AREA.sub(b'"area": null', mended))
+    return read_document(split, content), content
+
+
 def read_coco(split: Split) -> Dataset:
-    return to_dataset(split, read_document(split, map_json(split.labels)))
+    return to_dataset(split, open_document(split)[0])
 
 
 def to_dataset(split: Split, document: Document) -> Dataset:
     problems = Problems(split.labels)
+    limit_classes(len(document.categories), split.labels)
     images, categories = document.images, sorted(document.categories, key=attrgetter("id"))
     image_ids = [image.id for image in images]
     category_index = index_of(category.id for category in categories)
@@ -191,8 +226,20 @@ def _objects(
     )
 
     xywh = box_column(annotations)
-    box_area = xywh[:, 2] * xywh[:, 3]
     area = column(annotations, "area", np.float64)
+    if np.isinf(xywh).any():
+        boxless = np.isinf(xywh).any(axis=1)
+        xywh[boxless] = 0
+        area[boxless & np.isinf(area)] = 0
+        problems.add(
+            "no-box",
+            "Annotations have a `bbox` that is missing, `[]` or infinite"
+            + (", and none has any other." if boxless.all() else "; each is an empty box."),
+            np.flatnonzero(boxless),
+            lambda row: f"annotation {ids[row]}",
+            severity="error" if boxless.all() else "note",
+        )
+    box_area = xywh[:, 2] * xywh[:, 3]
     problems.add(
         "zero-area",
         "Annotations have a box but an area of 0 or less, which misplaces them in APs, APm, APl.",
@@ -209,6 +256,15 @@ def _objects(
         lambda row: f"annotation {ids[row]}",
         severity="note",
     )
+    if any(map(attrgetter("ignore"), annotations)):
+        marked = np.array([each.ignore in (1, "1", "true") for each in annotations])
+        problems.add(
+            "ignore-flag",
+            "Annotations have `ignore: 1`, which is disregarded, as pycocotools does: they are "
+            "learned and scored, and missing one lowers AP. `iscrowd: 1` exempts a box.",
+            np.flatnonzero(marked & ~crowd),
+            lambda row: f"annotation {ids[row]}",
+        )
     # In a COCO file only `iscrowd` exempts a box from scoring; `difficult` gives the reason.
     objects = Objects(
         image,

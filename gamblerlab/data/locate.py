@@ -6,12 +6,18 @@ from pathlib import Path
 
 from gamblerlab.data.dataset import Dataset
 from gamblerlab.data.images import Header, ImageFile, read_headers
-from gamblerlab.data.paths import base_name, fold, listing, role_of, split_path, subfolders
+from gamblerlab.data.paths import (
+    IMAGE_FOLDERS,
+    LABEL_FOLDERS,
+    base_name,
+    fold,
+    listing,
+    role_of,
+    split_path,
+    subfolders,
+)
 from gamblerlab.data.problems import Problems, raise_fatal
 from gamblerlab.errors import InputError
-
-IMAGE_FOLDERS = ("images", "jpegimages", "imgs", "img", "data")
-LABEL_FOLDERS = ("annotations", "annotation", "labels", "anns")
 
 
 def find_images(dataset: Dataset, folder: Path | None = None) -> list[ImageFile]:

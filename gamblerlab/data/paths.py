@@ -11,6 +11,8 @@ IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg", ".mpo", ".pgm", ".png", ".ppm"}
     | {".tif", ".tiff", ".webp", ".heic", ".dng"}
 )
+IMAGE_FOLDERS = ("images", "jpegimages", "imgs", "img", "data")
+LABEL_FOLDERS = ("annotations", "annotation", "labels", "anns")
 ROLES: dict[str, Role] = {
     "train": "train",
     "training": "train",

@@ -254,7 +254,7 @@ def test_a_yolo_description_with_a_count_of_classes_and_a_validation_key(tmp_pat
 
 def test_voc_names_in_another_unicode_form_are_one_class_and_in_another_case_two(tmp_path):
     names = ["caf\u00e9", "cafe\u0301", "Dog", "dog"]
-    write(tmp_path / "1.xml", voc_xml([(name, 5, 5, 40, 30) for name in names]))
+    write(tmp_path / "1.xml", voc_xml([(name, 5 + at, 5, 40, 30) for at, name in enumerate(names)]))
     dataset = load_dataset(tmp_path)
     assert dict(zip(dataset.names, dataset.instances, strict=True)) == {
         "Dog": 1,

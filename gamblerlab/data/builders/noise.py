@@ -106,6 +106,7 @@ def _class_columns(dataset: Dataset, category: Ints, prefix: str) -> Columns:
 def _box_columns(source: Source, rows: Ints) -> Columns:
     records = source.document.annotations or []
     boxes = box_column([records[row] for row in rows.tolist()])
+    boxes[np.isinf(boxes).any(axis=1)] = 0
     return dict(zip(("x", "y", "width", "height"), boxes.T, strict=True))
 
 

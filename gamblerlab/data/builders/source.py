@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from gamblerlab.data.coco import Document, read_document, to_dataset
+from gamblerlab.data.coco import Document, open_document, read_document, to_dataset
 from gamblerlab.data.dataset import Dataset, Origin
 from gamblerlab.data.export import image_root, to_coco
 from gamblerlab.data.layouts import choose_split, find_splits
 from gamblerlab.data.load import checked, read_split, require_sound
 from gamblerlab.data.locate import image_folders
 from gamblerlab.errors import InputError
-from gamblerlab.files import PathLike, claim_file, decode_json, map_json
+from gamblerlab.files import PathLike, claim_file, decode_json
 
 Sections = dict[str, list[Raw] | dict[str, Raw] | str | int | float | bool | None]
 
@@ -44,8 +44,7 @@ def open_source(data: PathLike, split: str | None, outputs: list[Path], overwrit
         raise InputError(f"--out must name a .json or .json.gz file, not {outputs[0]}.")
 
     if chosen.format == "coco":
-        content = map_json(chosen.labels)
-        document = read_document(chosen, content)
+        document, content = open_document(chosen)
         dataset = require_sound(checked(to_dataset(chosen, document)))
         folders = image_folders(dataset)
     else:

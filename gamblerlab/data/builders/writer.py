@@ -15,7 +15,7 @@ from msgspec import Raw
 
 import gamblerlab
 from gamblerlab.data.builders.source import Source
-from gamblerlab.data.coco import column, frequency_groups, images_per_class
+from gamblerlab.data.coco import box_column, column, frequency_groups, images_per_class
 from gamblerlab.data.dataset import Flags, Ints, Objects
 from gamblerlab.data.locate import check_images
 from gamblerlab.files import replacing
@@ -118,7 +118,7 @@ def _info(source: Source, step: dict[str, Any]) -> dict[str, Any]:
 
 
 def _repairs(source: Source) -> Patches:
-    """What pycocotools and detectron2 need of annotations: area, iscrowd, distinct ids above 0."""
+    """What pycocotools and detectron2 need: a box, area, iscrowd, and distinct ids above 0."""
     kinds = {problem.kind for problem in source.dataset.problems}
     records = source.document.annotations or []
     patches: Patches = {}
@@ -130,6 +130,10 @@ def _repairs(source: Source) -> Patches:
                 patches.setdefault(row, {})["area"] = area
             if record.iscrowd is None and not source.dataset.federation:
                 patches.setdefault(row, {})["iscrowd"] = 0
+    if "no-box" in kinds:
+        area = source.dataset.objects.area
+        for row in np.flatnonzero(np.isinf(box_column(records)).any(axis=1)).tolist():
+            patches.setdefault(row, {}).update(bbox=[0, 0, 0, 0], area=float(area[row]))
     if any("annotation-id" in kind for kind in kinds):
         top = last = max([0, *(record.id for record in records if isinstance(record.id, int))])
         seen: set[int | str | None] = {0, None}

@@ -1,14 +1,18 @@
 """A labelled dataset as flat arrays: `N` images, `K` classes and `M` true boxes."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gamblerlab.data.problems import Problem
+
+if TYPE_CHECKING:
+    from gamblerlab.data.masks import Masks
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -45,7 +49,7 @@ class Rows:
         return len(getattr(self, fields(self)[0].name))
 
     def __getitem__(self, rows: Any) -> Self:
-        columns = (getattr(self, field.name) for field in fields(self))
+        columns = (getattr(self, each.name) for each in fields(self))
         return type(self)(*(None if column is None else column[rows] for column in columns))
 
 
@@ -96,6 +100,15 @@ class Dataset:
     history: tuple[dict[str, Any], ...] = ()  # the builders that led here from the origin
     problems: tuple[Problem, ...] = ()
     orphans: int = 0  # annotations left out for naming no listed image or category
+    # The COCO dict that it was made from, if any. A file is read again for its masks.
+    document: Mapping[str, Any] | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def masks(self) -> "Masks":
+        """A mask for each true box, read when first asked for."""
+        from gamblerlab.data.masks import read_true_masks
+
+        return read_true_masks(self)
 
     @cached_property
     def instances(self) -> Ints:

@@ -32,7 +32,7 @@ def load_dataset(data: Data, split: str | None = None, *, default: Role = "train
         return data
     if isinstance(data, Mapping):
         document = convert("The dataset", data, Document, "a COCO or LVIS dict")
-        return require_sound(checked(to_dataset(IN_MEMORY, document)))
+        return require_sound(checked(replace(to_dataset(IN_MEMORY, document), document=data)))
     splits = find_splits(Path(data))
     return require_sound(read_split(choose_split(splits, split, default), splits))
 

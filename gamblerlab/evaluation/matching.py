@@ -6,10 +6,13 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from gamblerlab.data.annotations import marked_difficult
 from gamblerlab.data.dataset import Dataset, Flags, Floats, Ints
+from gamblerlab.data.masks import pack_masks
 from gamblerlab.data.results.detections import Detections
-from gamblerlab.evaluation.overlap import Side, box_overlaps
-from gamblerlab.evaluation.protocol import AREA_RANGES, IOU_THRESHOLDS, Protocol
+from gamblerlab.errors import InputError
+from gamblerlab.evaluation.overlap import Shapes, overlaps
+from gamblerlab.evaluation.protocol import AREA_RANGES, Protocol
 
 Bits = NDArray[np.uint16]
 
@@ -30,13 +33,15 @@ class MatchTable:
     image: Ints
     category: Ints
     score: Floats
+    rank: Ints  # of a detection that may hit: from 0, among those of its image and class
     hit: Bits
     false_alarm: Bits
     counted: Flags  # (M, 4): whether each true box is to be found, per area range
     found: Bits  # (M, 4): the thresholds at which each true box was matched
-    taken_by: NDArray[np.int32]  # (M, 10): the row that took each true box at each threshold, or -1
+    taken_by: NDArray[np.int32]  # (M, T): the row that took each true box at each threshold, or -1
     capped: int  # detections that the cap removed
     overfull: int  # groups with more true boxes than the cap admits detections
+    shapes: tuple[Shapes, Shapes]  # of all the detections, and of the true boxes
 
 
 def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
@@ -49,15 +54,16 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
     rows = _sort_by(id_rank(truth)[found.image])
     rows = rows[_best_first(found.score[rows])]
     group, true_group = {
-        "coco": (cell, true_cell),
         "lvis": (found.image, objects.image),
         "lvis-fixed": (found.category, objects.category),
-    }[protocol.name]
-    rows = rows[_among_first(group[rows], protocol.cap)]
+    }.get(protocol.name, (cell, true_cell))
+    widest = found.category if protocol.name == "lvis-fixed" else found.image
+    if np.bincount(widest).max(initial=0) > protocol.cap:
+        rows = rows[_among_first(group[rows], protocol.cap)]
     capped = len(found) - len(rows)
 
     present = np.ones(len(objects), bool)
-    exempt = objects.crowd | objects.difficult
+    exempt = marked_difficult(truth) if protocol.devkit else objects.crowd | objects.difficult
     lenient = np.zeros(len(found), bool)
     if protocol.federated and truth.federation:
         # LVIS knows no crowds, drops whatever has no area, judges a class only in images that
@@ -69,36 +75,44 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
         lenient = np.isin(cell, truth.federation.not_exhaustive @ [classes, 1])
     rows = rows[_sort_by(found.category[rows])]
 
-    counted = _in_ranges(objects.area) & (present & ~exempt)[:, None]
+    counted = in_ranges(objects.area, protocol) & (present & ~exempt)[:, None]
     true_rows = np.flatnonzero(present)[np.argsort(true_cell[present], kind="stable")]
-    by_image = _sort_by(found.image[rows])  # each cell's detections now adjoin, best first
+    image = found.image[rows]
+    by_image = _sort_by(image)  # each cell's detections now adjoin, best first
     queue = rows[by_image]
-    overlaps = box_overlaps(
-        Side(cell[queue], found.boxes.take(queue, axis=0), area[queue]),
-        Side(true_cell[true_rows], objects.boxes[true_rows], objects.box_area[true_rows]),
-        exempt[true_rows],
-        IOU_THRESHOLDS[0],
+    own, true = _shapes(truth, found, protocol)
+    queue_cell, thresholds = cell[queue], protocol.thresholds
+    crowd = exempt[true_rows] & (not protocol.devkit)
+    pairs = overlaps(
+        own, queue, queue_cell, true, true_rows, true_cell[true_rows], crowd, thresholds[0]
     )
+    if protocol.devkit:
+        pairs = pairs.best()  # a detection whose nearest box is taken gets no second choice
     hit, matched, taken, taken_by = _match_greedily(
-        by_image[overlaps.detection],
-        true_rows[overlaps.true],
-        overlaps.iou,
+        by_image[pairs.detection],
+        true_rows[pairs.true],
+        pairs.iou,
         len(rows),
         exempt,
         counted,
-        IOU_THRESHOLDS,
+        thresholds,
     )
-    punished = _in_ranges(area[rows]) & ~lenient[rows, None]
-    every_threshold = np.uint16(2 ** len(IOU_THRESHOLDS) - 1)
+    rank = np.zeros(len(rows), np.int64)
+    first = np.searchsorted(queue_cell, queue_cell[pairs.detection])
+    rank[by_image[pairs.detection]] = pairs.detection - first
+    punished = in_ranges(area[rows], protocol)
+    punished[lenient[rows]] = False
+    every_threshold = np.uint16(2 ** len(thresholds) - 1)
     per_group = np.unique(true_group[counted[:, 0]], return_counts=True)[1]
     return MatchTable(
         truth=truth,
         protocol=protocol,
         detections=found,
         row=rows,
-        image=found.image[rows],
+        image=image,
         category=found.category[rows],
         score=found.score[rows],
+        rank=rank,
         hit=hit,
         false_alarm=(matched ^ every_threshold) * punished,
         counted=counted,
@@ -106,7 +120,19 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
         taken_by=taken_by,
         capped=capped,
         overfull=int((per_group > protocol.cap).sum()),
+        shapes=(own, true),
     )
+
+
+def _shapes(truth: Dataset, found: Detections, protocol: Protocol) -> tuple[Shapes, Shapes]:
+    if protocol.iou_type == "bbox":
+        area = found.sides[:, 0] * found.sides[:, 1]
+        return Shapes(found.boxes, area), Shapes(truth.objects.boxes, truth.objects.box_area)
+    if found.masks is None and len(found):
+        raise InputError("The results hold no masks. Score their boxes with --iou-type bbox.")
+    true = Shapes.of_masks(truth.masks)
+    given = np.empty(0, object) if found.masks is None else found.masks
+    return Shapes.of_masks(pack_masks(given, truth.sizes[found.image], "The results")), true
 
 
 def id_rank(truth: Dataset) -> Ints:
@@ -138,7 +164,9 @@ def _among_first(group: Ints, cap: int) -> Flags:
     return keep
 
 
-def _in_ranges(area: Floats) -> Flags:
+def in_ranges(area: Floats, protocol: Protocol) -> Flags:
+    if protocol.devkit:
+        area = area.clip(min=0)  # COCO's rules pass over a box that is inside out; VOC's do not
     return np.column_stack([(area >= low) & (area <= high) for low, high in AREA_RANGES])
 
 

@@ -13,23 +13,29 @@ from typing import Any
 import numpy as np
 
 
-def _coco(folder: Path, cap: int) -> dict[str, Any]:
+def _mean(values: Any) -> float:
+    return values[values > -1].mean() if values.max() > -1 else -1
+
+
+def _coco(folder: Path, cap: int, iou_type: str) -> dict[str, Any]:
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
     truth = COCO(str(folder / "truth.json"))
-    scorer = COCOeval(truth, truth.loadRes(str(folder / "results.json")), "bbox")
-    scorer.params.maxDets = [cap]
+    scorer = COCOeval(truth, truth.loadRes(str(folder / "results.json")), iou_type)
+    scorer.params.maxDets = [*(each for each in (1, 10, 100) if each < cap), cap]
     scorer.evaluate()
     scorer.accumulate()
     # Its own summary assumes a cap of 100. The axes are threshold, recall, class, area and cap.
-    precision = scorer.eval["precision"][..., 0]
+    precision, recall = scorer.eval["precision"][..., -1], scorer.eval["recall"]
     parts = {"AP": precision[..., 0], "AP50": precision[0, ..., 0], "AP75": precision[5, ..., 0]}
     parts |= {f"AP{size}": precision[..., at] for at, size in enumerate("sml", 1)}
-    return {name: each[each > -1].mean() if each.max() > -1 else -1 for name, each in parts.items()}
+    parts |= {f"AR{each}": recall[..., 0, at] for at, each in enumerate(scorer.params.maxDets)}
+    parts |= {f"AR{size}": recall[..., at, -1] for at, size in enumerate("sml", 1)}
+    return {name: _mean(each) for name, each in parts.items()}
 
 
-def _lvis(folder: Path, cap: int, *, fixed: bool) -> dict[str, Any]:
+def _lvis(folder: Path, cap: int, iou_type: str, *, fixed: bool) -> dict[str, Any]:
     vars(np)["float"] = float
     # lvis.vis imports OpenCV, which needs a desktop's libraries. The parity tests would fail if
     # lvis came to need more of that module than this.
@@ -46,16 +52,18 @@ def _lvis(folder: Path, cap: int, *, fixed: bool) -> dict[str, Any]:
             if seen[each["category_id"]] <= cap:
                 results.append(each)
     truth = LVIS(str(folder / "truth.json"))
-    scorer = LVISEval(truth, LVISResults(truth, results, max_dets=-1 if fixed else cap), "bbox")
+    scorer = LVISEval(truth, LVISResults(truth, results, max_dets=-1 if fixed else cap), iou_type)
     scorer.run()
-    return {name: value for name, value in scorer.results.items() if name.startswith("AP")}
+    # It names its recalls for 300 detections, whatever the cap.
+    named = {name.partition("@")[0]: value for name, value in scorer.results.items()}
+    return {f"AR{cap}" if name == "AR" else name: value for name, value in named.items()}
 
 
-def main(folder: str, protocol: str, cap: str) -> None:
+def main(folder: str, protocol: str, cap: str, iou_type: str) -> None:
     if protocol == "coco":
-        figures = _coco(Path(folder), int(cap))
+        figures = _coco(Path(folder), int(cap), iou_type)
     else:
-        figures = _lvis(Path(folder), int(cap), fixed=protocol == "lvis-fixed")
+        figures = _lvis(Path(folder), int(cap), iou_type, fixed=protocol == "lvis-fixed")
     print(
         json.dumps({name: 100 * value if value >= 0 else None for name, value in figures.items()})
     )

@@ -1,4 +1,4 @@
-"""Overlap between boxes, in compiled loops. All boxes are xyxy."""
+"""Overlap between boxes or masks, in compiled loops. All boxes are xyxy."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numba
 import numpy as np
 
 from gamblerlab.data.dataset import Flags, Floats, Ints
+from gamblerlab.data.masks import Masks, shared_pixels
 
 NEVER = np.iinfo(np.int64).max
 
@@ -25,12 +26,62 @@ class Side(NamedTuple):
     area: Floats
 
 
+class Shapes(NamedTuple):
+    """What is compared of detections or true objects: their masks if given, or else their boxes."""
+
+    boxes: Floats
+    area: Floats
+    masks: Masks | None = None
+
+    @classmethod
+    def of_masks(cls, masks: Masks) -> "Shapes":
+        return cls(masks.boxes, masks.area, masks)
+
+
 class Overlaps(NamedTuple):
     """Pairs of a detection and a true box, in the order of the detections."""
 
     detection: Ints
     true: Ints
     iou: Floats
+
+    def where(self, keep: Flags | Ints) -> "Overlaps":
+        return Overlaps(self.detection[keep], self.true[keep], self.iou[keep])
+
+    def best(self) -> "Overlaps":
+        """Each detection's pair of the highest IoU, and of equal ones the first."""
+        order = np.lexsort((-self.iou, self.detection))
+        return self.where(order[np.diff(self.detection, prepend=-1) != 0])
+
+
+def overlaps(
+    found: Shapes,
+    rows: Ints,
+    group: Ints,
+    truth: Shapes,
+    true_rows: Ints,
+    true_group: Ints,
+    crowd: Flags,
+    least: float,
+) -> Overlaps:
+    """As `box_overlaps`, for the given rows of boxes or masks. Pairs index those rows."""
+    one = Side(group, found.boxes.take(rows, axis=0), found.area[rows])
+    other = Side(true_group, truth.boxes[true_rows], truth.area[true_rows])
+    if found.masks is None or truth.masks is None:
+        return box_overlaps(one, other, crowd, least)
+    # Two masks share no more than their boxes do, which rules out most pairs.
+    everywhere = np.ones_like(crowd)
+    detection, true, covered = box_overlaps(one, other, everywhere, least * (1 - 1e-9))
+
+    def iou(shared: Floats) -> Floats:
+        area = one.area[detection]
+        return shared / np.where(crowd[true], area, area + other.area[true] - shared)
+
+    most = np.minimum(covered.clip(max=1) * one.area[detection] + 0.5, other.area[true])
+    possible = iou(most) >= least
+    detection, true = detection[possible], true[possible]
+    exact = iou(shared_pixels(found.masks, rows[detection], truth.masks, true_rows[true]))
+    return Overlaps(detection, true, exact).where(exact >= least)
 
 
 def box_overlaps(found: Side, truth: Side, crowd: Flags, least: float) -> Overlaps:

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 from gamblerlab.data.dataset import Flags, Floats, Ints
 from gamblerlab.evaluation.matching import Bits, MatchTable
 from gamblerlab.evaluation.metrics import Counts, Figure, defined_mean
-from gamblerlab.evaluation.protocol import IOU_THRESHOLDS
 
 
 class AveragePrecision:
-    """The metric of COCO and LVIS: the usual summary figures, and then each class's AP."""
+    """The metric of COCO, LVIS and VOC: the usual summary figures, and then each class's AP."""
 
     def __init__(self, table: MatchTable) -> None:
         truth, counted = table.truth, table.counted
         objects, self.classes = truth.objects, len(truth.names)
         starts = np.searchsorted(table.category, np.arange(self.classes + 1))
         self.ranking = starts, table.image, table.score, table.hit, table.false_alarm
-        self.true_boxes = objects.image, objects.category, counted
+        self.true_boxes = objects.image, objects.category, counted.astype(np.float64)
+        self.protocol = table.protocol
         self.groups: dict[str, Flags] = {}  # of classes
         if table.protocol.federated and truth.federation:
             frequency = np.array(truth.federation.frequency)
@@ -31,6 +31,8 @@ class AveragePrecision:
         boxes = dict.fromkeys(("AP", "AP50", "AP75"), scored)
         boxes |= {f"AP{size}": np.flatnonzero(counted[:, at]) for at, size in enumerate("sml", 1)}
         boxes |= {name: scored[members[category]] for name, members in self.groups.items()}
+        if self.protocol.devkit:
+            boxes = dict.fromkeys(("AP", "AP50"), scored)
         ends = np.cumsum(np.bincount(category, minlength=self.classes))
         by_class = np.split(scored[np.argsort(category, kind="stable")], ends[:-1])
         self.figures: Sequence[Figure] = [
@@ -43,18 +45,21 @@ class AveragePrecision:
         return np.vstack([*self.summarize(precision).values(), precision[:, 0].mean(axis=1)])
 
     def precision(self, counts: NDArray[np.integer]) -> Floats:
-        """AP in points as `(K, 4, 10, B)`: class, area range, IoU threshold and weighting.
+        """AP in points as `(K, 4, T, B)`: class, area range, IoU threshold and weighting.
 
         That is what the official scorer gives on a dataset with each image really repeated as
         `counts` says. It is NaN where a class has no true box.
         """
         counts = np.ascontiguousarray(counts, np.int32)
-        positives = _positives(*self.true_boxes, counts, self.classes)
-        return _precision(*self.ranking, positives, counts, len(IOU_THRESHOLDS))
+        positives = class_totals(*self.true_boxes, counts, self.classes)
+        thresholds, steps = len(self.protocol.thresholds), self.protocol.recall_steps
+        return _precision(*self.ranking, positives, counts, thresholds, steps)
 
     def summarize(self, precision: Floats) -> dict[str, Floats]:
         """The summary figures, each `(B,)`."""
         by_area = precision.mean(axis=2)
+        if self.protocol.devkit:
+            return dict.fromkeys(("AP", "AP50"), defined_mean(by_area[:, 0]))
         figures = {
             "AP": by_area[:, 0],
             "AP50": precision[:, 0, 0],
@@ -73,27 +78,34 @@ def once_each(table: MatchTable) -> Counts:
 
 
 @numba.njit(cache=True, nogil=True)
-def _positives(image: Ints, category: Ints, counted: Flags, counts: Counts, classes: int) -> Floats:
-    """True boxes to be found, `(K, 4, B)`."""
-    total = np.zeros((classes, counted.shape[1], counts.shape[1]))
+def class_totals(
+    image: Ints, category: Ints, values: Floats, counts: Counts, classes: int
+) -> Floats:
+    """Sums of the columns of `values` over each class's rows, as `(K, columns, B)`."""
+    total = np.zeros((classes, values.shape[1], counts.shape[1]))
     for m in range(len(image)):
-        for r in range(counted.shape[1]):
-            if counted[m, r]:
-                _add(total[category[m], r], counts[image[m]], 1)
+        for r in range(values.shape[1]):
+            if values[m, r]:
+                _add(total[category[m], r], counts[image[m]], values[m, r])
     return total
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
-def _add(total: Floats, weight: Counts, sign: int) -> None:
+def _add(total: Floats, weight: Counts, factor: float) -> None:
     for b in range(len(total)):
-        total[b] += sign * weight[b]
+        total[b] += factor * weight[b]
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy", inline="always")
-def _recall_points(hits: float, positives: float) -> float:
-    """How many of the 101 recall points `hits` reach, compared in floating point as COCO does."""
-    whole = np.floor(100 * hits / positives)
-    return whole + (whole * 0.01 <= hits / positives) if hits > 0 else 0.0
+def recall_points(hits: float, positives: float, steps: int) -> float:
+    """How many of the `steps + 1` recall points `hits` reach, or with no steps the recall itself.
+
+    They are compared in floating point, as the official scorers compare them.
+    """
+    recall = hits / positives
+    whole = np.floor(steps * hits / positives)
+    points = whole + (whole * (1 / steps) <= recall) if hits > 0 else 0.0
+    return points if steps else recall
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -106,6 +118,7 @@ def _precision(
     positives: Floats,
     counts: Counts,
     thresholds: int,
+    steps: int,
 ) -> Floats:
     """Walk each class's ranking from the bottom, where the best precision so far is known.
 
@@ -163,7 +176,7 @@ def _precision(
                                 if hit[d, r] >> t & 1:
                                     _credit(
                                         total[t], best[t], hits[t], alarms[t], always_false,
-                                        weight, needed,
+                                        weight, needed, steps,
                                     )  # fmt: skip
                                 elif false_alarm[d, r] >> t & 1:
                                     _add(alarms[t], weight, -1)
@@ -171,7 +184,7 @@ def _precision(
 
             for t in range(thresholds):
                 for b in range(lanes):
-                    total[t, b] = total[t, b] * 100 / 101 if needed[b] > 0 else np.nan
+                    total[t, b] = total[t, b] * 100 / (steps + 1) if needed[b] > 0 else np.nan
     return result
 
 
@@ -190,11 +203,13 @@ def _credit(
     always_false: Floats,
     weight: Counts,
     needed: Floats,
+    steps: int,
 ) -> None:
     """Take one hit off the ranking, and credit the recall points that it was first to reach."""
     for b in range(len(total)):
         after = hits[b]
         before = after - weight[b]
         best[b] = max(best[b], after / max(after + alarms[b] + always_false[b], 1.0))
-        total[b] += best[b] * (_recall_points(after, needed[b]) - _recall_points(before, needed[b]))
+        reached = recall_points(after, needed[b], steps) - recall_points(before, needed[b], steps)
+        total[b] += best[b] * reached
         hits[b] = before

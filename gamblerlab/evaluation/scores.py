@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gamblerlab.data.dataset import Floats
+from gamblerlab.data.dataset import Floats, Ints
 from gamblerlab.evaluation.matching import MatchTable
 from gamblerlab.evaluation.precision import AveragePrecision, once_each
+from gamblerlab.evaluation.protocol import NO_CAP
+from gamblerlab.evaluation.recall import AverageRecall
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,20 +26,46 @@ class Verification:
     explanation: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation:
-    """AP in points, `None` where undefined, with the match table that it came from."""
+    """AP and AR in points, `None` where undefined, with the match table that it came from."""
 
     summary: dict[str, float | None]
-    matches: MatchTable = field(repr=False)
-    precision: Floats = field(repr=False)  # (K, 4, 10): class, area range, IoU threshold
+    matches: MatchTable
+    precision: Floats  # (K, 4, T): class, area range, IoU threshold
     verification: Verification | None = None
+    recall: dict[str, float | None] = field(default_factory=dict)
+    extra_notes: tuple[str, ...] = ()
+    intervals: dict[str, tuple[float, float]] | None = None
+
+    def __repr__(self) -> str:
+        shown = list(self.summary.items())[:3]
+        figures = ", ".join(f"{name} {value:.2f}" for name, value in shown if value is not None)
+        return (
+            f"<Evaluation of {self.iou_type} on {self.split} ({self.images:,} images, "
+            f"{self.instances:,} true boxes): {figures or 'nothing to score'}>"
+        )
+
+    @property
+    def split(self) -> str:
+        return self.matches.truth.split.name
+
+    @property
+    def images(self) -> int:
+        return len(self.matches.truth.image_ids)
+
+    @property
+    def instances(self) -> int:
+        """The true boxes that count: not crowds, nor difficult objects."""
+        return int(self.matches.counted[:, 0].sum())
+
+    @property
+    def iou_type(self) -> str:
+        return self.matches.protocol.iou_type
 
     @cached_property
     def class_rows(self) -> list[dict[str, Any]]:
-        truth = self.matches.truth
-        counted = truth.objects.category[self.matches.counted[:, 0]]
-        instances = np.bincount(counted, minlength=len(truth.names))
+        truth, instances = self.matches.truth, class_instances(self.matches)
         return [
             {
                 "id": int(truth.category_ids[k]),
@@ -45,7 +73,7 @@ class Evaluation:
                 "instances": int(instances[k]),
                 "AP": optional(self.precision[k, 0].mean()),
                 "AP50": optional(self.precision[k, 0, 0]),
-                "AP75": optional(self.precision[k, 0, 5]),
+                "AP75": optional(self.precision[k, 0, 5]) if "AP75" in self.summary else None,
             }
             for k, name in enumerate(truth.names)
         ]
@@ -60,26 +88,54 @@ class Evaluation:
     @property
     def notes(self) -> list[str]:
         """What a reader should know besides the figures."""
-        return cap_notes(self.matches) + (
-            [self.verification.explanation] if self.verification else []
-        )
+        verified = [self.verification.explanation] if self.verification else []
+        table = self.matches
+        return [*self.extra_notes, *cap_notes(table), *absent_class_notes(table), *verified]
 
     def to_json(self) -> dict[str, Any]:
-        verification = {"verification": self.verification} if self.verification else {}
-        return (
-            self.summary
-            | verification
-            | {
-                "protocol": self.matches.protocol.name,
-                "max_detections": self.matches.protocol.cap,
-                "notes": self.notes,
-                "classes": self.class_rows,
+        protocol = self.matches.protocol
+        content: dict[str, Any] = self.summary | self.recall
+        if self.intervals is not None:
+            content["intervals"] = {
+                name: {"low": low, "high": high} for name, (low, high) in self.intervals.items()
             }
-        )
+        if self.verification:
+            content["verification"] = self.verification
+        return content | {
+            "split": self.split,
+            "images": self.images,
+            "instances": self.instances,
+            "iou_type": self.iou_type,
+            "protocol": protocol.name,
+            "max_detections": None if protocol.cap == NO_CAP else protocol.cap,
+            "notes": self.notes,
+            "classes": self.class_rows,
+        }
 
 
 def optional(value: Any) -> float | None:
     return None if np.isnan(value) else float(value)
+
+
+def class_instances(table: MatchTable) -> Ints:
+    """The true boxes that count, per class."""
+    truth = table.truth
+    return np.bincount(truth.objects.category[table.counted[:, 0]], minlength=len(truth.names))
+
+
+def absent_class_notes(table: MatchTable) -> list[str]:
+    """Say when false alarms cost nothing, as their class has no AP."""
+    names = table.truth.names
+    detections = np.diff(np.searchsorted(table.category, np.arange(len(names) + 1)))
+    detections[class_instances(table) > 0] = 0
+    classes, count = np.flatnonzero(detections), detections.sum()
+    if not count:
+        return []
+    named = ", ".join(names[k] for k in classes[:3])
+    if len(classes) > 3:
+        named += f" and {len(classes) - 3:,} more"
+    subject = "1 detection is" if count == 1 else f"{count:,} detections are"
+    return [f"{subject} of a class with no true box ({named}), and cannot lower AP."]
 
 
 def cap_notes(table: MatchTable) -> list[str]:
@@ -98,6 +154,10 @@ def cap_notes(table: MatchTable) -> list[str]:
 
 def score(table: MatchTable) -> Evaluation:
     metric = AveragePrecision(table)
-    precision = metric.precision(once_each(table))
+    once = once_each(table)
+    precision = metric.precision(once)
     summary = {name: optional(values[0]) for name, values in metric.summarize(precision).items()}
-    return Evaluation(summary, table, precision[..., 0])
+    recall = AverageRecall(table)
+    found = zip(recall.figures, recall(once)[:, 0], strict=True)
+    recalls = {figure.name: optional(value) for figure, value in found}
+    return Evaluation(summary, table, precision[..., 0], recall=recalls)

@@ -1,4 +1,4 @@
-"""Checking our AP against the official scorers."""
+"""Checking our AP and AR against the official scorers."""
 
 import json
 import subprocess
@@ -8,11 +8,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+
+from gamblerlab.data.annotations import has_annotations
 from gamblerlab.data.dataset import Dataset, ImageId
 from gamblerlab.data.export import to_coco
+from gamblerlab.data.masks import pack_masks
 from gamblerlab.data.results.coco import write_detections
 from gamblerlab.errors import InputError
-from gamblerlab.evaluation.matching import id_rank
+from gamblerlab.evaluation.matching import MatchTable, id_rank
 from gamblerlab.evaluation.protocol import Protocol
 from gamblerlab.evaluation.scores import Evaluation, Verification
 from gamblerlab.files import map_json, write_json
@@ -24,23 +28,32 @@ Summary = dict[str, float | None]
 def verify_scores(evaluation: Evaluation) -> Verification:
     truth, protocol = evaluation.matches.truth, evaluation.matches.protocol
     found = evaluation.matches.detections
+    if protocol.devkit:
+        raise InputError("--verify runs pycocotools or lvis, and neither knows VOC's rules.")
     scorer = "lvis" if protocol.federated else "pycocotools"
     if find_spec(scorer) is None:
         raise InputError("Verifying LVIS AP needs the official scorer: pip install --no-deps lvis")
     if len(found) == 0:
         return Verification(scorer, {}, True, f"{scorer} cannot score an empty results file.")
 
+    ours = evaluation.summary | evaluation.recall
+
     def agrees(theirs: Summary) -> bool:
-        pairs = ((value, theirs[name]) for name, value in evaluation.summary.items())
+        pairs = ((value, theirs[name]) for name, value in ours.items())
         return all(a == b if a is None or b is None else abs(a - b) <= TOLERANCE for a, b in pairs)
+
+    def outcome(theirs: Summary, agreed: bool, explanation: str) -> Verification:
+        summary = {name: theirs[name] for name in evaluation.summary}
+        return Verification(scorer, summary, agreed, explanation)
 
     document, image_ids = _official_truth(truth)
     with TemporaryDirectory() as name:
         folder = Path(name)
         write_detections(folder / "results.json", found, image_ids, truth.category_ids)
+        _add_masks(folder / "results.json", evaluation.matches)
         theirs = _run_scorer(folder, document, protocol)
         if theirs and agrees(theirs):
-            return Verification(scorer, theirs, True, f"{scorer} agrees to within {TOLERANCE:g}.")
+            return outcome(theirs, True, f"{scorer} agrees to within {TOLERANCE:g}.")
         for number, annotation in enumerate(document["annotations"], 1):
             annotation["id"] = number
         renumbered = _run_scorer(folder, document, protocol)
@@ -48,19 +61,35 @@ def verify_scores(evaluation: Evaluation) -> Verification:
         return Verification(scorer, {}, False, f"{scorer} cannot score these files.")
     said = f"{scorer} gives AP {theirs['AP'] or 0:.4f}" if theirs else f"{scorer} fails"
     if not agrees(renumbered):
-        return Verification(scorer, renumbered, False, f"{said}, which differs. Please report it.")
+        return outcome(renumbered, False, f"{said}, which differs. Please report it.")
     causes = [each.message for each in truth.problems if "annotation-id" in each.kind]
     explanation = (
         f"{said} on the file as it stands, and agrees to within {TOLERANCE:g} once the annotations "
         f"are numbered from 1. {' '.join(causes)}"
     )
-    return Verification(scorer, theirs or renumbered, True, explanation.strip())
+    return outcome(theirs or renumbered, True, explanation.strip())
+
+
+def _add_masks(file: Path, table: MatchTable) -> None:
+    """The scorers size detections by their masks, for boxes too, only where a file has no boxes."""
+    found = table.detections
+    boxed = np.array_equal(found.area, found.sides.prod(axis=1))
+    if found.masks is None or (boxed and table.protocol.iou_type == "bbox"):
+        return
+    sizes = table.truth.sizes[found.image]
+    masks = pack_masks(found.masks, sizes, "The results")
+    records = json.loads(file.read_bytes())
+    for row, record in enumerate(records):
+        record["segmentation"] = {"size": sizes[row, ::-1].tolist(), "counts": masks.runs(row)}
+        if not boxed:
+            del record["bbox"]
+    write_json(file, records)
 
 
 def _official_truth(truth: Dataset) -> tuple[dict[str, Any], list[ImageId]]:
     """The user's own file where there is one, parsed anew, so that our reader is checked too."""
-    if truth.split.format == "coco" and truth.split.labels.is_file():
-        document = json.loads(bytes(map_json(truth.split.labels)))
+    if has_annotations(truth):
+        document = truth.document or json.loads(bytes(map_json(truth.split.labels)))
         recorded = truth.image_ids
     else:
         document = to_coco(truth)
@@ -95,6 +124,7 @@ def _official_truth(truth: Dataset) -> tuple[dict[str, Any], list[ImageId]]:
 def _run_scorer(folder: Path, document: dict[str, Any], protocol: Protocol) -> Summary | None:
     write_json(folder / "truth.json", document)
     script = Path(__file__).with_name("official.py")
-    command = [sys.executable, "-P", str(script), str(folder), protocol.name, str(protocol.cap)]
+    rules = [protocol.name, str(protocol.cap), protocol.iou_type]
+    command = [sys.executable, "-P", str(script), str(folder), *rules]
     finished = subprocess.run(command, capture_output=True, check=False)
     return json.loads(finished.stdout.splitlines()[-1]) if finished.returncode == 0 else None

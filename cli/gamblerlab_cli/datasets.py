@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 import gamblerlab
 from gamblerlab_cli import options
@@ -37,6 +37,8 @@ def inspect(
 ) -> None:
     """Count a dataset's images, boxes and classes, and list its problems.
 
+    Exits with status 1 if any of them is an error.
+
     Example: gamblerlab inspect my-dataset --out figures
     """
     claim(out, overwrite, "instances-per-class.png", "categories-per-image.png")
@@ -47,6 +49,8 @@ def inspect(
         print_json(report.to_json())
     else:
         _print_inspection(report)
+    if report.errors:
+        raise Exit(1)
 
 
 def _bar(count: int, most: int) -> str:

@@ -12,8 +12,10 @@ import numpy as np
 from gamblerlab.data.categories import compare_categories
 from gamblerlab.data.dataset import Dataset
 from gamblerlab.data.layouts import choose_split, find_splits
+from gamblerlab.data.leaks import check_leaks
 from gamblerlab.data.load import read_split
 from gamblerlab.data.locate import check_images
+from gamblerlab.data.pictures import Pictures
 from gamblerlab.data.problems import Problem, Problems
 from gamblerlab.errors import InputError
 from gamblerlab.evaluation.protocol import detections_per_image
@@ -42,6 +44,11 @@ class Inspection(Saveable):
     problems: list[Problem]
     class_table: dict[str, Any] = field(repr=False)
     variety_table: dict[str, Any] = field(repr=False)
+
+    @property
+    def errors(self) -> list[Problem]:
+        """The problems that stop other commands."""
+        return [problem for problem in self.problems if problem.severity == "error"]
 
     @property
     def classes(self) -> "pd.DataFrame":
@@ -80,6 +87,7 @@ def inspect(
     data: PathLike, *, split: str | None = None, images: PathLike | None = None
 ) -> Inspection:
     """Count a dataset's images, boxes and classes, and list its problems, over all splits."""
+    folder = None if images is None else Path(images)
     splits = find_splits(Path(data))
     chosen = [choose_split(splits, split, "train")] if split else splits
     if {"train", "trainval"} <= {each.name for each in chosen}:
@@ -94,14 +102,17 @@ def inspect(
     if not datasets:
         raise InputError("\n".join(problem.message for problem in problems))
 
-    paths = []
+    pictures: list[Pictures | None] = []
     for dataset in datasets:
-        files, found = check_images(dataset, None if images is None else Path(images))
-        paths.append({file.path for file in files})
+        files, found = check_images(dataset, folder)
+        whole = len(datasets) > 1 and len(files) == len(dataset.files)
+        pictures.append(Pictures(dataset, files) if whole else None)
         problems += [*dataset.problems, *found, *_oddities(dataset)]
-    for (one, ours), (other, theirs) in combinations(zip(datasets, paths, strict=True), 2):
+    for (one, ours), (other, theirs) in combinations(zip(datasets, pictures, strict=True), 2):
         if one.split.role == "train" != other.split.role:
-            problems += _disagreements(one, other, ours & theirs)
+            problems += compare_categories(one.category_ids.tolist(), one.names, other)[1]
+            if ours and theirs:
+                problems += check_leaks(ours, theirs, other.split.path)
 
     variety = np.bincount(
         np.concatenate(
@@ -144,6 +155,10 @@ def _oddities(dataset: Dataset) -> Problems:
     """What no other command needs to stop for, but a user may want to know."""
     problems = Problems(dataset.split.path)
     objects, ids = dataset.objects, dataset.image_ids
+    for what, count in (("images", len(ids)), ("categories", len(dataset.names))):
+        if not count:
+            message = f"{dataset.split.path} has no {what}."
+            problems.append(Problem(f"no-{what}", str(dataset.split.path), 1, message, (), "error"))
     counts = np.bincount(objects.image, minlength=len(ids))
     cap = detections_per_image(federated=dataset.federation is not None)
     problems.add(
@@ -176,14 +191,4 @@ def _oddities(dataset: Dataset) -> Problems:
     }
     for kind, (message, cases) in notes.items():
         problems.add(kind, message, cases, severity="note")
-    return problems
-
-
-def _disagreements(train: Dataset, other: Dataset, shared: set[Path]) -> Problems:
-    _, problems = compare_categories(train.category_ids.tolist(), train.names, other)
-    problems.add(
-        "split-overlap",
-        f"Images are in {train.split.name} too, which flatters AP.",
-        sorted(path.name for path in shared),
-    )
     return problems

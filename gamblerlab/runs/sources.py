@@ -3,15 +3,18 @@
 import hashlib
 import logging
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from gamblerlab.data.dataset import Dataset, Flags, Split
+from gamblerlab.data.dataset import Dataset, Split
 from gamblerlab.data.layouts import choose_split, find_splits, sibling_splits
+from gamblerlab.data.leaks import twin_pairs
 from gamblerlab.data.load import load_dataset
+from gamblerlab.data.locate import check_images
 from gamblerlab.data.paths import base_name, relocate
 from gamblerlab.errors import InputError
 
@@ -58,12 +61,13 @@ class Sources:
     train: Source
     val: Source
     held_out: bool = False
+    regrouped: tuple[str, ...] = ()  # file names that change sides, so that twins stay together
 
     def moved_to(self, data: Path) -> "Sources":
         """Each source that `data` holds, as it lies there. The others stay where they were."""
         train = self.train.found_in(data, renamed=self.train == self.val)
         val = self.val.found_in(data, renamed=self.train == self.val or train is None)
-        return Sources(train or self.train, val or self.val, self.held_out)
+        return replace(self, train=train or self.train, val=val or self.val)
 
     def training_part(self, whole: Dataset, val: Dataset) -> Dataset:
         if not self.held_out:
@@ -77,13 +81,25 @@ class Sources:
     def load_validation(self, train: Dataset | None = None) -> Dataset:
         """`train` is all of the training source, if it has been read already."""
         whole = train if train and self.val == self.train else self.val.load()
-        return whole.select(_held_out(whole)) if self.held_out else whole
+        if not self.held_out:
+            return whole
+        names = [base_name(file) for file in whole.files]
+        held = _fifth(names).symmetric_difference(self.regrouped)
+        return whole.select(np.array([name in held for name in names]))
 
 
 def choose_sources(
-    data: Path, split: str | None, val: Path | None, val_split: str | None, images: Path | None
+    data: Path,
+    split: str | None,
+    val: Path | None,
+    val_split: str | None,
+    images: Path | None,
+    stored: Sources | None = None,
 ) -> tuple[Sources, Dataset]:
-    """Settle what to train and validate on. Also returns all of the training split."""
+    """Settle what to train and validate on. Also returns all of the training split.
+
+    A run or study that is being continued passes its `stored` sources, to hold out what it did.
+    """
     data = data.expanduser().resolve()
     folder = str(images.resolve()) if images else None
     splits = find_splits(data)
@@ -106,7 +122,15 @@ def choose_sources(
         place = partner.labels if partner.format == "coco" else data
         return Sources(train, Source(str(place), partner.name, folder)), whole
     log.warning("%s has no validation split: holding out a fifth of it. Or pass --val.", data)
-    return Sources(train, Source(str(data), chosen.name, folder), held_out=True), whole
+    source = Source(str(data), chosen.name, folder)
+    clean = source.load() if whole.origin else whole
+    if clean.history:
+        raise InputError(
+            f"{train.data} was made from {data}, but that is now a built copy itself, and its "
+            "labels cannot be the truth. Restore the original, or pass --val."
+        )
+    regrouped = stored.regrouped if stored else _regrouped(clean, source.image_folder)
+    return Sources(train, source, held_out=True, regrouped=regrouped), whole
 
 
 def _partner(chosen: Split, splits: list[Split]) -> Split | None:
@@ -124,12 +148,33 @@ def _partner(chosen: Split, splits: list[Split]) -> Split | None:
     return None
 
 
-def _held_out(dataset: Dataset) -> Flags:
+def _fifth(names: Iterable[str]) -> set[str]:
     """Decided by file name alone, so that every seed and arm is judged on the same images."""
-    names = [base_name(file) for file in dataset.files]
     ranked = sorted(set(names), key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
-    held = set(ranked[: max(1, round(HELD_OUT_SHARE * len(ranked)))])
-    return np.array([name in held for name in names])
+    return set(ranked[: max(1, round(HELD_OUT_SHARE * len(ranked)))])
+
+
+def _regrouped(dataset: Dataset, folder: Path | None) -> tuple[str, ...]:
+    """What changes when the fifth is drawn from groups of twins, each known by its first name."""
+    files = check_images(dataset, folder)[0]
+    pairs = twin_pairs(dataset, files) if len(files) == len(dataset.files) else []
+    names = [base_name(file) for file in dataset.files]
+    earlier = {name: name for name in names}
+
+    def first(name: str) -> str:
+        while earlier[name] != name:
+            earlier[name] = earlier[earlier[name]]
+            name = earlier[name]
+        return name
+
+    for pair in pairs:
+        one, other = sorted(first(names[at]) for at in pair)
+        earlier[other] = one
+    groups = {name: first(name) for name in earlier}
+    if not pairs or len(set(groups.values())) < 2:
+        return ()
+    held = _fifth(groups.values())
+    return tuple(sorted(_fifth(names) ^ {name for name in groups if groups[name] in held}))
 
 
 def identity(dataset: Dataset) -> str:

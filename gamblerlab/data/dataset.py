@@ -34,6 +34,7 @@ class Split:
     format: Literal["coco", "voc", "yolo", "images"]
     labels: Path
     members: tuple[Path, ...] = ()
+    images: Path | None = None  # where the user says that the images lie
 
     @property
     def path(self) -> Path:

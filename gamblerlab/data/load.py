@@ -21,7 +21,9 @@ Data = PathLike | Dataset | Mapping[str, Any]  # a path, a loaded dataset or a C
 IN_MEMORY = Split("in memory", None, "coco", Path("The COCO dict"))
 
 
-def load_dataset(data: Data, split: str | None = None, *, default: Role = "train") -> Dataset:
+def load_dataset(
+    data: Data, split: str | None = None, *, default: Role = "train", images: PathLike | None = None
+) -> Dataset:
     """Read a COCO or LVIS file, or one split of a COCO, LVIS, Roboflow, VOC or YOLO folder.
 
     Raises `InputError` for a fault that would make results wrong. Lesser ones are in `problems`.
@@ -34,7 +36,10 @@ def load_dataset(data: Data, split: str | None = None, *, default: Role = "train
         document = convert("The dataset", data, Document, "a COCO or LVIS dict")
         return require_sound(checked(replace(to_dataset(IN_MEMORY, document), document=data)))
     splits = find_splits(Path(data))
-    return require_sound(read_split(choose_split(splits, split, default), splits))
+    chosen = choose_split(splits, split, default)
+    if images is not None:
+        chosen = replace(chosen, images=Path(images))
+    return require_sound(read_split(chosen, splits))
 
 
 @np.errstate(over="ignore", invalid="ignore")  # absurd numbers are reported with their records

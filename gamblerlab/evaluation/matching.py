@@ -29,6 +29,7 @@ class MatchTable:
     truth: Dataset
     protocol: Protocol
     detections: Detections  # all that were given
+    admitted: Ints  # those that the cap leaves, best first; LVIS goes on to ignore many
     row: Ints  # position in `detections`
     image: Ints
     category: Ints
@@ -51,7 +52,7 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
     area = found.area
 
     # Ties fall to the lower image id and then to file order, as in the official scorers.
-    rows = _sort_by(id_rank(truth)[found.image])
+    rows = sort_by(id_rank(truth)[found.image])
     rows = rows[_best_first(found.score[rows])]
     group, true_group = {
         "lvis": (found.image, objects.image),
@@ -60,7 +61,7 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
     widest = found.category if protocol.name == "lvis-fixed" else found.image
     if np.bincount(widest).max(initial=0) > protocol.cap:
         rows = rows[_among_first(group[rows], protocol.cap)]
-    capped = len(found) - len(rows)
+    admitted = rows
 
     present = np.ones(len(objects), bool)
     exempt = marked_difficult(truth) if protocol.devkit else objects.crowd | objects.difficult
@@ -73,12 +74,12 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
         judged = np.isin(cell, np.concatenate([true_cell[present], negative])) & (area > 0)
         rows = rows[judged[rows]]
         lenient = np.isin(cell, truth.federation.not_exhaustive @ [classes, 1])
-    rows = rows[_sort_by(found.category[rows])]
+    rows = rows[sort_by(found.category[rows])]
 
     counted = in_ranges(objects.area, protocol) & (present & ~exempt)[:, None]
     true_rows = np.flatnonzero(present)[np.argsort(true_cell[present], kind="stable")]
     image = found.image[rows]
-    by_image = _sort_by(image)  # each cell's detections now adjoin, best first
+    by_image = sort_by(image)  # each cell's detections now adjoin, best first
     queue = rows[by_image]
     own, true = _shapes(truth, found, protocol)
     queue_cell, thresholds = cell[queue], protocol.thresholds
@@ -108,6 +109,7 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
         truth=truth,
         protocol=protocol,
         detections=found,
+        admitted=admitted,
         row=rows,
         image=image,
         category=found.category[rows],
@@ -118,7 +120,7 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
         counted=counted,
         found=taken,
         taken_by=taken_by,
-        capped=capped,
+        capped=len(found) - len(admitted),
         overfull=int((per_group > protocol.cap).sum()),
         shapes=(own, true),
     )
@@ -142,7 +144,7 @@ def id_rank(truth: Dataset) -> Ints:
     return np.argsort(order)
 
 
-def _sort_by(keys: Ints) -> Ints:
+def sort_by(keys: Ints) -> Ints:
     """A stable order of non-negative keys. NumPy sorts 16-bit ones in linear time."""
     return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
 
@@ -160,7 +162,7 @@ def _among_first(group: Ints, cap: int) -> Flags:
     ordered = np.sort(group)
     excess = ordered[cap:] == ordered[:-cap]
     if excess.any():
-        keep[_sort_by(group)[cap:][excess]] = False
+        keep[sort_by(group)[cap:][excess]] = False
     return keep
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gamblerlab.data.annotations import has_annotations
+from gamblerlab.data.coco import open_document
 from gamblerlab.data.dataset import Dataset, ImageId
 from gamblerlab.data.export import to_coco
 from gamblerlab.data.masks import pack_masks
@@ -19,7 +20,7 @@ from gamblerlab.errors import InputError
 from gamblerlab.evaluation.matching import MatchTable, id_rank
 from gamblerlab.evaluation.protocol import Protocol
 from gamblerlab.evaluation.scores import Evaluation, Verification
-from gamblerlab.files import map_json, write_json
+from gamblerlab.files import write_json
 
 TOLERANCE = 1e-6
 Summary = dict[str, float | None]
@@ -89,7 +90,7 @@ def _add_masks(file: Path, table: MatchTable) -> None:
 def _official_truth(truth: Dataset) -> tuple[dict[str, Any], list[ImageId]]:
     """The user's own file where there is one, parsed anew, so that our reader is checked too."""
     if has_annotations(truth):
-        document = truth.document or json.loads(bytes(map_json(truth.split.labels)))
+        document = truth.document or json.loads(bytes(open_document(truth.split)[1]))
         recorded = truth.image_ids
     else:
         document = to_coco(truth)
@@ -105,7 +106,7 @@ def _official_truth(truth: Dataset) -> tuple[dict[str, Any], list[ImageId]]:
             "id": each.get("id"),
             "image_id": numbers[each["image_id"]],
             "category_id": int(each["category_id"]),
-            "bbox": (box := [float(value) for value in each["bbox"]]),
+            "bbox": (box := [float(value) for value in each.get("bbox") or [0] * 4]),
             "area": box[2] * box[3] if each.get("area") is None else float(each["area"]),
             "iscrowd": int(each.get("iscrowd") in (1, "1", "true")),
         }

@@ -75,7 +75,7 @@ def main():
     options = parser.parse_args()
     hardware = choose_hardware(resolve({}).runtime)
     print(f"gamblerlab on {hardware}, torch {torch.__version__}; the peer is {peer.NAME}'s network")
-    if not hardware.bfloat16:
+    if hardware.precision != torch.bfloat16:
         print("There is no native bfloat16 here, so the comparison is in float32.")
         options.only = [who for who in options.only if who != "autocast"]
     with TemporaryDirectory() as name:

@@ -17,14 +17,26 @@ def can_write(folder: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
-def user_caches() -> Path:
+def _user_caches() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
 
 
 def cache_folder() -> Path:
     """gamblerlab's own among the user's caches, or else a private one among temporary files."""
-    usual = user_caches() / "gamblerlab"
+    usual = _user_caches() / "gamblerlab"
     return usual if can_write(usual) else _private_folder(Path(tempfile.gettempdir()))
+
+
+def settle_kernel_cache() -> None:
+    """Call this before defining a numba kernel with `cache=True`.
+
+    numba keeps such kernels beside their source or among the user's caches. Where it can write to
+    neither, it refuses to define them.
+    """
+    if not any(map(can_write, (Path(__file__).with_name("__pycache__"), _user_caches() / "numba"))):
+        import numba
+
+        numba.config.CACHE_DIR = numba.config.CACHE_DIR or str(cache_folder() / "numba")
 
 
 @cache

@@ -13,9 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as coco_mask
 
+from gamblerlab.caches import settle_kernel_cache
 from gamblerlab.data.annotations import has_annotations, read_field
 from gamblerlab.data.dataset import Dataset, Floats, Ints
 from gamblerlab.errors import InputError
+
+settle_kernel_cache()
 
 Text = NDArray[np.uint8]
 MAX_MASK_PIXELS = 2**31 - 1  # pycocotools counts pixels in 32 bits

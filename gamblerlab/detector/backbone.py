@@ -1,13 +1,16 @@
 """A timm network as the source of features at strides 8, 16 and 32."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Any, Self
 
 import timm
 import torch
+from huggingface_hub.constants import HF_HUB_CACHE
 from torch import Tensor, nn
 
+from gamblerlab.caches import cache_folder, can_write
 from gamblerlab.detector.depthwise import speed_up_depthwise
 from gamblerlab.detector.folding import fold_norms
 from gamblerlab.errors import InputError, unknown_name
@@ -140,6 +143,7 @@ def _load(name: str, weights: str, local: bool, options: dict[str, bool]) -> nn.
             pretrained=weights != "none",
             features_only=True,
             pretrained_cfg_overlay={"file": weights} if local else None,
+            cache_dir=_hub_cache() if weights == "hub" else None,
             **options,
         )
     except TypeError:
@@ -152,3 +156,9 @@ def _load(name: str, weights: str, local: bool, options: dict[str, bool]) -> nn.
         ) from error
     finally:
         log.setLevel(level)
+
+
+def _hub_cache() -> Path | None:
+    """Another place for downloads, where the hub's own cache is not there and cannot be made."""
+    usable = os.access(HF_HUB_CACHE, os.R_OK) or can_write(Path(HF_HUB_CACHE))
+    return None if usable else cache_folder() / "huggingface"

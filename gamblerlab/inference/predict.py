@@ -1,10 +1,12 @@
 """`predict`: a trained detector's boxes, as a COCO results file."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
 from gamblerlab.data.categories import compare_categories
 from gamblerlab.data.locate import find_images
@@ -64,6 +66,8 @@ def predict(
     files = find_images(dataset, None if images is None else Path(images))
 
     hardware = choose_hardware(settings.runtime)
+    if hardware.device.type == "cpu" and hardware.precision == torch.float16:
+        hardware = replace(hardware, precision=torch.float32)  # most CPUs only emulate float16
     detector = hardware.place(load_detector(checkpoint))
     objects = max(classes.most_objects, most_objects(dataset))
     cap = max_detections or detections_kept(

@@ -23,7 +23,7 @@ from gamblerlab.detector.anchors import STRIDES
 from gamblerlab.errors import InputError
 from gamblerlab.files import PathLike
 from gamblerlab.gambler.reference_bets import best_bet, foreground_bet
-from gamblerlab.runs.resolve import build, flatten
+from gamblerlab.runs.resolve import Flat, build, flatten
 from gamblerlab.runs.settings import Settings
 from gamblerlab.training.checkpoints import (
     Checkpoint,
@@ -96,7 +96,10 @@ def subjects(checkpoint: Checkpoint, data: PathLike | None, split: str | None) -
 
 def load_probe(checkpoint: Checkpoint, device: str) -> Probe:
     header = checkpoint.header
-    settings = build(flatten(header.settings) | {"runtime.device": device, "runtime.workers": 0})
+    chosen: Flat = {"runtime.device": device, "runtime.workers": 0}
+    if header.settings.runtime.precision == "float16":  # unscaled gradients would underflow
+        chosen["runtime.precision"] = "float32"
+    settings = build(flatten(header.settings) | chosen)
     hardware = choose_hardware(settings.runtime)
     with hardware.own_randomness():
         state = make_state(without_download(settings), len(header.classes.ids), hardware)

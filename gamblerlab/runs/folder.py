@@ -1,15 +1,15 @@
 """A run folder: what is in it, and the data that it was made from."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import tomli_w
 
-from gamblerlab.data.dataset import Dataset
+from gamblerlab.data.dataset import Dataset, ImageId
 from gamblerlab.errors import InputError
 from gamblerlab.files import convert, read_json, write_bytes, write_json
 from gamblerlab.runs import formats
@@ -32,6 +32,8 @@ class Record:
     versions: dict[str, str]
     validated: Validated | None  # unknown for the oldest runs, as is the next
     kept: int | None  # detections in an image
+    lost: tuple[str, ...] = ()  # images that it went without, from some update on
+    left_out: tuple[ImageId, ...] = ()  # of the validation set's images, in `results.json`
 
 
 class _Timed(msgspec.Struct):
@@ -43,6 +45,7 @@ class RunFolder:
         self.path = path
         self.config = path / "config.toml"
         self.record_file = path / "run.json"
+        self.images = path / "images.json"
         self.metrics = path / "metrics.jsonl"
         self.validations = path / "validation.jsonl"
         self.curves = path / "tensorboard"
@@ -92,14 +95,22 @@ class RunFolder:
                 f"{self.path} was validated on {sources.val.data}, which is no longer there. "
                 "Say where it lies now with --data."
             )
-        return sources.load_validation()
+        return self._scored_part(sources.load_validation())
+
+    def _scored_part(self, val: Dataset) -> Dataset:
+        left_out = self.record.left_out
+        return (
+            val.select(np.array([id_ not in left_out for id_ in val.image_ids]))
+            if left_out
+            else val
+        )
 
     def find_validation_set(self, data: Path) -> Dataset | None:
         """Its validation set, if `data` holds it."""
         sources = self.record.sources
         try:
             val = sources.val.found_in(data, renamed=True)
-            found = val and replace(sources, val=val).load_validation()
+            found = val and self._scored_part(replace(sources, val=val).load_validation())
         except InputError:
             return None
         return found if found and identity(found) == self.record.scored_on else None
@@ -115,12 +126,21 @@ class RunFolder:
         write_json(self.record_file, content, indent=2)
         write_bytes(self.config, tomli_w.dumps(msgspec.to_builtins(settings)).encode())
 
+    def reopen(self) -> None:
+        """Make a finished run unfinished. Its results stay, under the name of their step."""
+        for file in (self.evaluation, self.results):
+            if file.exists():
+                file.replace(file.with_stem(f"{file.stem}-step-{self.settings.schedule.steps:06}"))
+
     def checkpoint(self, step: int) -> Path:
         return self.path / "checkpoints" / f"step-{step:06}.safetensors"
 
     def _saved(self) -> dict[int, Path]:
+        """Files by any other name than `checkpoint` gives are the user's."""
         files = self.checkpoint(0).parent.glob("step-*.safetensors")
-        return {int(found[0]): file for file in files if (found := re.search(r"\d+", file.name))}
+        numbers = (file.stem.removeprefix("step-") for file in files)
+        steps = {int(number) for number in numbers if number.isdecimal()}
+        return {step: self.checkpoint(step) for step in steps if self.checkpoint(step).is_file()}
 
     def checkpoints(self) -> list[Path]:
         """Oldest first."""

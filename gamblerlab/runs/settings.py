@@ -103,7 +103,7 @@ class RuntimeSettings(Section, frozen=True):
     """How the work is carried out. Only these may change when a run is resumed."""
 
     device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     workers: Annotated[int, Meta(ge=-1, le=256)] = -1
     images_per_pass: Count = 0
     save_every: Positive = 2000

@@ -1,7 +1,10 @@
 """Checkpoints: one safetensors file each, so that loading a stranger's runs no code."""
 
 import logging
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +18,17 @@ from gamblerlab.errors import DivergenceError, InputError
 from gamblerlab.files import write_bytes
 from gamblerlab.runs import formats
 from gamblerlab.runs.folder import RunFolder, find_checkpoint
+from gamblerlab.runs.resolve import Flat, effective
 from gamblerlab.runs.settings import Settings
 from gamblerlab.training.state import Phase, TrainState, make_detector
 
 log = logging.getLogger(__name__)
+
+_MAY_CHANGE = ("schedule.steps", "runtime.precision", "runtime.images_per_pass")  # on resuming
+
+
+class TornCheckpointError(InputError):
+    """A file that is cut short or damaged, or was never a checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,8 @@ class Header:
     settings: Settings
     classes: Classes
     updates: dict[Phase, int]
+    scalers: dict[Phase, dict[str, int | float]] = field(default_factory=dict)  # in float16
+    checksum: int | None = None  # of the tensors; the oldest checkpoints have none
 
 
 @dataclass(frozen=True)
@@ -89,9 +101,20 @@ def save_checkpoint(path: Path, state: TrainState, settings: Settings, classes: 
             "Training diverged: some weights are no longer finite. Lower schedule.rate or "
             "gambler.rate. Any checkpoints already saved are kept."
         )
-    header = msgspec.json.encode(Header(settings, classes, state.updates)).decode()
+    scalers = {phase: own for phase, each in state.scalers.items() if (own := each.state_dict())}
+    checksum = _checksum(tensors[name] for name in sorted(tensors))
+    header = msgspec.json.encode(
+        Header(settings, classes, state.updates, scalers, checksum)
+    ).decode()
     metadata = {"format_version": str(formats.CHECKPOINT.version), "gamblerlab": header}
     write_bytes(path, safetensors.torch.save(tensors, metadata))
+
+
+def _checksum(tensors: Iterable[Tensor]) -> int:
+    checksum = 0
+    for tensor in filter(torch.numel, tensors):
+        checksum = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, checksum)
+    return checksum
 
 
 def open_checkpoint(run: Path) -> Checkpoint:
@@ -101,11 +124,43 @@ def open_checkpoint(run: Path) -> Checkpoint:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
         version = msgspec.json.decode(metadata["format_version"], type=int)
-        stored = msgspec.json.decode(metadata["gamblerlab"], type=dict[str, Any])
+        stored = msgspec.json.decode(metadata.get("gamblerlab", "{}"), type=dict[str, Any])
         header = formats.CHECKPOINT.upgrade(path, version, stored)
         return Checkpoint(path, msgspec.convert(header, Header))
     except (safetensors.SafetensorError, KeyError, msgspec.DecodeError) as error:
-        raise InputError(f"{path} is not a whole gamblerlab checkpoint: {error}.") from error
+        message = f"{path} is not a whole gamblerlab checkpoint: {error}."
+        raise TornCheckpointError(message) from error
+
+
+def latest_whole(run: RunFolder) -> tuple[Checkpoint | None, list[Path]]:
+    """The checkpoint to resume from, if there is one, and the later ones that are torn."""
+    torn: list[Path] = []
+    for path in reversed(run.checkpoints()):
+        with suppress(TornCheckpointError):
+            checkpoint = open_checkpoint(path)
+            with safetensors.safe_open(path, "pt") as file:
+                tensors = map(file.get_tensor, sorted(file.keys()))
+                if checkpoint.header.checksum in (None, _checksum(tensors)):
+                    return checkpoint, torn
+        torn.append(path)
+    return None, torn
+
+
+def prune(run: RunFolder, settings: Settings) -> None:
+    """Delete the run's older checkpoints. A file that it did not write stays, whatever its name."""
+
+    def course(settings: Settings) -> Flat:
+        return effective(settings) | dict.fromkeys(_MAY_CHANGE)
+
+    own = []
+    for path in run.checkpoints():
+        with suppress(InputError):
+            header = open_checkpoint(path).header
+            named_by_run = path == run.checkpoint(header.updates["detector"])
+            if named_by_run and course(header.settings) == course(settings):
+                own.append(path)
+    for path in own[: -settings.runtime.keep]:
+        path.unlink()
 
 
 def load_detector(checkpoint: Checkpoint) -> Detector:
@@ -136,6 +191,8 @@ def restore(state: TrainState, checkpoint: Checkpoint) -> None:
             laid_out = torch.empty_like(like).copy_(tensor) if tensor.ndim == 4 else tensor
             saved.setdefault(int(at), {})[name] = laid_out
         optimizer.load_state_dict(optimizer.state_dict() | {"state": saved})
+    for phase, scaler in checkpoint.header.scalers.items():
+        state.scalers[phase].load_state_dict(scaler)
     state.updates.update(checkpoint.header.updates)
 
 

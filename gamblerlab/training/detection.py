@@ -25,15 +25,17 @@ def detect(
     cap: int,
     categories: Ints,
     advance: Advance = lambda images, remark: None,
+    lost: set[int] | None = None,
 ) -> Detections:
     """Boxes in the files' own pixels. `categories` maps each class to its position, or to -1.
 
-    Processes share the batches, and each gets all of the detections.
+    Processes share the batches, and each gets all of the detections. Given a set for
+    the `lost`, images that cannot be decoded go there, and are no error.
     """
-    examples = Examples(files, settings.input)
+    examples = Examples(files, settings.input, forgiving=lost is not None)
     batch_size = _CPU_BATCH if hardware.device.type == "cpu" else _GPU_BATCH
     draws, tables = hardware.world.shard(inference_draws(examples.sizes, batch_size)), {}
-    was_training = detector.training
+    was_training, own_lost = detector.training, []
     detector.eval()
     for batch in load_batches(examples, draws, hardware):
         with hardware.autocast():
@@ -44,9 +46,12 @@ def detect(
             limits = np.tile(files[index].size, 2)
             table[:, :4] = (table[:, :4] * limits / np.tile(size, 2)).clip(0, limits)
             tables[index] = np.column_stack([table, np.full(len(table), index)])
+        own_lost += batch.lost
         advance(len(batch.indices), "")
     detector.train(was_training)
 
+    if lost is not None:
+        lost.update(*hardware.world.all_gather(own_lost))
     tables = {
         index: own for part in hardware.world.all_gather(tables) for index, own in part.items()
     }
@@ -55,4 +60,5 @@ def detect(
     xywh, score = xyxy_to_xywh(table[:, :4]).round(2), table[:, 4].round(6)
     classes, image = table[:, 5:].T.astype(np.int64, order="C")
     found = Detections.from_xywh(image, categories[classes], xywh, score)
+    found = found[~np.isin(found.image, list(lost or ()))]
     return found[(found.category >= 0) & (found.sides > 0).all(axis=1)]

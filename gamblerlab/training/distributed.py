@@ -39,7 +39,11 @@ class World:
 
     @contextmanager
     def process_group(self, device: torch.device) -> Iterator[None]:
-        """Entering waits for every process."""
+        """Entering waits for every process, and so does leaving, unless this one has failed.
+
+        NCCL ends a group only together with the others, who may be waiting in an all-reduce. So a
+        process that has failed just exits, and its launcher ends the rest.
+        """
         if self.size == 1:
             yield
             return
@@ -47,10 +51,14 @@ class World:
         if device.type == "cuda":
             torch.cuda.set_device(device)
         distributed.init_process_group(backend, self.init_method, TIMEOUT, self.size, self.rank)
-        try:
+        self.all_gather(None)
+        yield
+        self.leave()
+
+    def leave(self) -> None:
+        """End the group. Every process must do so at the same point."""
+        if self.size > 1:
             self.all_gather(None)
-            yield
-        finally:
             distributed.destroy_process_group()
 
     def shard(self, items: list[T]) -> list[T]:
@@ -67,6 +75,12 @@ class World:
         if self.size > 1:
             distributed.all_gather_object(values, value)
         return values
+
+    def share(self, news: list[T], device: torch.device) -> list[T]:
+        """Every process's `news`, at little cost while none has any."""
+        if self.size > 1 and self.all_reduce(torch.tensor(len(news), device=device)):
+            return [each for own in self.all_gather(news) for each in own]
+        return news
 
     def broadcast_buffers(self, network: nn.Module) -> None:
         """Take the main process's running statistics, which are the ones that get saved."""

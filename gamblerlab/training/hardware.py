@@ -1,7 +1,6 @@
 """Where and in what precision the networks run."""
 
 import ctypes
-import os
 import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -11,23 +10,31 @@ import torch
 from llvmlite import binding as llvm
 from torch import nn
 
-from gamblerlab.errors import InputError
+from gamblerlab.cores import usable_cores
 from gamblerlab.runs.settings import RuntimeSettings
 from gamblerlab.training.distributed import World
+from gamblerlab.training.gpus import gpu_at_hand, require_gpu
 
 Network = TypeVar("Network", bound=nn.Module)
+MAX_WORKERS = 8
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
-    bfloat16: bool
-    workers: int  # processes that load images
+    precision: torch.dtype  # of the networks' activations
+    workers: int  # threads that load images
     world: World
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+        if self.precision == torch.float32:
+            return torch.autocast(self.device.type, enabled=False)
+        return torch.autocast(self.device.type, self.precision)
+
+    def grad_scaler(self) -> torch.amp.GradScaler:
+        """In any precision but float16, it does nothing."""
+        return torch.amp.GradScaler(self.device.type, enabled=self.precision == torch.float16)
 
     def own_randomness(self) -> AbstractContextManager[None]:
         """Within this, torch's generators may be seeded; the caller then gets its own back."""
@@ -38,29 +45,32 @@ class Hardware:
 
     def __str__(self) -> str:
         several = f"{self.world.size} x " if self.world.size > 1 else ""
-        return f"{several}{self.device.type} in {'bfloat16' if self.bfloat16 else 'float32'}"
+        return f"{several}{self.device.type} in {str(self.precision).removeprefix('torch.')}"
 
 
 def choose_hardware(settings: RuntimeSettings, world: World | None = None) -> Hardware:
     world = world or World()
-    automatic = "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(automatic if settings.device == "auto" else settings.device)
-    if device.type == "cuda" and world.size > 1:
-        device = torch.device("cuda", world.local_rank)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"This needs {device}, but torch finds {torch.cuda.device_count()} GPUs.")
-    if device.type == "cpu":
+    if settings.device == "auto":
+        device = torch.device("cuda" if gpu_at_hand() else "cpu")
+    else:
+        device = torch.device(settings.device)
+    if device.type == "cuda":
+        if world.size > 1:
+            device = torch.device("cuda", world.local_rank)
+        require_gpu(device)
+        # TF32 keeps 10 bits, no more than float16 does. The layers that stay in float32 under
+        # autocast do so because they need all 23.
+        torch.backends.cudnn.allow_tf32 = False
+        workers = min(MAX_WORKERS, max(1, usable_cores() // world.local_size - 1))
+    else:
         _reuse_freed_memory()
-    bfloat16 = settings.precision == "bfloat16" or (
-        settings.precision == "auto" and _native_bfloat16(device)
-    )
-    # On a CPU the cores are better spent on the network than on loading ahead of it.
-    workers = (
-        min(8, max(1, (os.cpu_count() or 1) // world.local_size - 1))
-        if device.type == "cuda"
-        else 0
-    )
-    return Hardware(device, bfloat16, workers if settings.workers < 0 else settings.workers, world)
+        workers = 0  # the cores are better spent on the network than on loading ahead of it
+    precision = settings.precision
+    if precision == "auto":
+        precision = "bfloat16" if _native_bfloat16(device) else "float32"
+    if settings.workers >= 0:
+        workers = settings.workers
+    return Hardware(device, getattr(torch, precision), workers, world)
 
 
 def _reuse_freed_memory() -> None:

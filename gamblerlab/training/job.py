@@ -14,16 +14,25 @@ from gamblerlab.detector.d2 import Detectron2RetinaNet
 from gamblerlab.errors import InputError
 from gamblerlab.evaluation.evaluate import evaluate
 from gamblerlab.evaluation.scores import Evaluation
+from gamblerlab.files import write_json
 from gamblerlab.runs.folder import Record, RunFolder
 from gamblerlab.runs.resolve import Flat, choose, resolve, resume_with
 from gamblerlab.runs.settings import Settings
 from gamblerlab.runs.sources import choose_sources, fingerprint, identity
 from gamblerlab.runs.validated import describe
-from gamblerlab.training.checkpoints import open_checkpoint, restore, start_from, without_download
+from gamblerlab.training.checkpoints import (
+    Checkpoint,
+    latest_whole,
+    open_checkpoint,
+    restore,
+    start_from,
+    without_download,
+)
 from gamblerlab.training.data import TrainingData, load_training_data
 from gamblerlab.training.distributed import World
 from gamblerlab.training.hardware import Hardware, choose_hardware
 from gamblerlab.training.loop import Trainer
+from gamblerlab.training.lost_images import ImageList, compare_images, note_lost
 from gamblerlab.training.method import OwnParts, check_own_parts, make_sampler
 from gamblerlab.training.plugins import Plugin, find_plugin, name_of
 from gamblerlab.training.state import TrainState, make_state
@@ -65,21 +74,27 @@ def run_job(job: Job, world: World) -> Evaluation:
     data, record = _read(job, run, unscaled, own)
     settings = resumed or resolve(job.chosen, data.train)
     if run.finished and settings.schedule.steps == run.settings.schedule.steps:
-        log.info("%s has already finished.", run.path)
-        if world.is_main:
-            run.start(settings, record)
-        return evaluate(None, run.path)
+        restored = set(run.record.left_out) - set(data.left_out)
+        if not (restored and run.checkpoints()):
+            log.info("%s has already finished.", run.path)
+            if world.is_main:
+                run.start(settings, replace(run.record, sources=record.sources))
+            return evaluate(None, run.path)
+    latest, torn = _resuming_point(run)
 
     with hardware.own_randomness(), ExitStack() as stack:
-        state = _initial_state(job, run, record, settings, data, hardware, own)
+        state = _initial_state(job, latest, record, settings, data, hardware, own)
         sampler = make_sampler(data.train, own)
         stack.enter_context(world.process_group(hardware.device))
         if world.is_main:
             stack.enter_context(_locked(run))
             _claim(run, resume=job.resume)  # another process may have taken it during the set-up
-            for outdated in (run.evaluation, run.results):  # of a run that is being lengthened
-                outdated.unlink(missing_ok=True)
+            for path in torn:
+                path.replace(path.with_suffix(".torn"))
+            run.reopen()
             run.start(settings, record)
+            if not run.images.exists():
+                write_json(run.images, ImageList.of(data.train, data.val))
         log.info(
             "Training on %d images with %d classes, and validating on %d, on %s.",
             len(data.train.image_ids),
@@ -88,7 +103,7 @@ def run_job(job: Job, world: World) -> Evaluation:
             hardware,
         )
         try:
-            return Trainer(run, settings, data, state, sampler, hardware).train()
+            return Trainer(run, record, settings, data, state, sampler, hardware).train()
         except torch.OutOfMemoryError as error:
             raise InputError(
                 f"{hardware.device} ran out of memory. Pass fewer images at once, which keeps the "
@@ -111,9 +126,13 @@ def _read(
     if stored and not any(named) and job.data.resolve() == Path(stored.sources.train.data):
         sources, whole = stored.sources, stored.sources.train.load()
     else:
-        sources, whole = choose_sources(job.data, *named)
+        sources, whole = choose_sources(job.data, *named, stored.sources if stored else None)
     data = load_training_data(
-        sources, whole, settings.validation, val_chosen=bool(job.val or job.val_split or stored)
+        sources,
+        whole,
+        settings.validation,
+        val_chosen=bool(job.val or job.val_split),
+        resuming=bool(stored),
     )
     record = Record(
         sources=sources,
@@ -126,26 +145,42 @@ def _read(
         kept=data.cap,
         versions={name: version(name) for name in ("gamblerlab", "torch", "torchvision", "timm")},
     )
-    return data, _continued(run, record) if stored else record
+    return _continued(run, record, data) if stored else (data, record)
 
 
-def _continued(run: RunFolder, record: Record) -> Record:
-    """The stored record, pointing at where the data lies now."""
+def _continued(run: RunFolder, record: Record, data: TrainingData) -> tuple[TrainingData, Record]:
+    """What is left of the run's data, and the stored record, pointing at where that lies now."""
     stored = run.record
     if record.fingerprint != stored.fingerprint:
-        raise InputError(f"Cannot resume {run.path}: it was started on other images or labels.")
+        training, validation, gone = compare_images(run, data.train, data.val)
+        data = data.select_training(training).select_validation(validation)
+        stored = note_lost(stored, gone)
     for kind in record.own_parts | stored.own_parts:
         if record.own_parts.get(kind) != stored.own_parts.get(kind):
             used = stored.own_parts.get(kind, "the Gambler" if kind == "weighting" else "ours")
             raise InputError(f"Cannot resume {run.path} with another {kind}: it used {used}.")
     if record.init not in (None, stored.init):
         raise InputError(f"Cannot resume {run.path} from other weights. Leave out --init.")
-    return replace(stored, sources=record.sources)
+    return data, data.described_in(replace(stored, sources=record.sources))
+
+
+def _resuming_point(run: RunFolder) -> tuple[Checkpoint | None, list[Path]]:
+    latest, torn = latest_whole(run)
+    if run.finished and not latest:
+        raise InputError(
+            f"Cannot go on with {run.path}: it has finished, and no whole checkpoint is left in "
+            f"{run.checkpoint(0).parent}. Put one back, or train into a new folder."
+        )
+    for path in torn:
+        log.warning("%s is cut short or damaged. It is set aside as .torn.", path)
+    if run.started and not latest:
+        log.warning("%s has no checkpoint to resume from, so it starts again.", run.path)
+    return latest, torn
 
 
 def _initial_state(
     job: Job,
-    run: RunFolder,
+    latest: Checkpoint | None,
     record: Record,
     settings: Settings,
     data: TrainingData,
@@ -153,12 +188,11 @@ def _initial_state(
     own: OwnParts,
 ) -> TrainState:
     """Training as the run left it, or else as it starts."""
-    origin = run.path if run.checkpoints() else record.init
-    checkpoint = open_checkpoint(Path(origin)) if origin else None
+    checkpoint = latest or (open_checkpoint(Path(record.init)) if record.init else None)
     blueprint = without_download(settings) if checkpoint else settings
     state = make_state(blueprint, len(data.classes.ids), hardware, own)
-    if checkpoint and run.checkpoints():
-        restore(state, checkpoint)
+    if latest:
+        restore(state, latest)
         log.info("Resuming after step %d.", state.updates["detector"])
     elif checkpoint:
         start_from(state, checkpoint, data.classes)
@@ -179,5 +213,6 @@ def _locked(run: RunFolder) -> Iterator[None]:
         raise InputError(f"Another process is training in {run.path}.") from None
     with lock:
         for leftover in run.path.glob("**/.*.partial"):
-            leftover.unlink()
+            if leftover.stem.rpartition(".")[2].isdecimal():  # as `replacing` names them
+                leftover.unlink()
         yield

@@ -1,5 +1,6 @@
 """Starting the processes of a run on this machine, and ending them together."""
 
+import atexit
 import logging
 import multiprocessing
 import os
@@ -67,6 +68,10 @@ def _worker(
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # one machine needs no open port
     try:
         work(World(rank, size, rank, size, init_method))
-    except (InputError, DivergenceError, Interrupted, OSError) as error:
+    except BaseException as error:
+        # Python's own exit would destroy the process group, and there NCCL can wait for the others.
+        atexit.register(os._exit, 1)
+        if not isinstance(error, InputError | DivergenceError | Interrupted | OSError):
+            raise
         failures.put(error)
         sys.exit(1)

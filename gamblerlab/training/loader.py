@@ -1,19 +1,17 @@
 """Batches of images and boxes. Each is a pure function of the seed and its place in its stream."""
 
 import math
-import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import count, islice, repeat
-from pathlib import Path
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils import data as torch_data
 
 from gamblerlab.data.dataset import Dataset
 from gamblerlab.data.images import ImageFile, Size, read_image
@@ -23,15 +21,13 @@ from gamblerlab.training.assigners import Targets
 from gamblerlab.training.distributed import World
 from gamblerlab.training.hardware import Hardware
 from gamblerlab.training.samplers import Sampler
-from gamblerlab.training.stopping import leave_stopping_to_parent
-from gamblerlab.training.transforms import random_transform, resize_only
+from gamblerlab.training.transforms import GREY, random_transform, resize_only
 
 PAD_TO = 32
 # This keeps P6 two cells wide. On a CPU, torch gives a bfloat16 convolution of stride 2 arbitrary
 # weight gradients when its input is one cell wide.
 MIN_PADDED = 96
 CACHE_BYTES = 1 << 30
-_STORED, _FITTED, _FRAME = range(3)
 
 Draw = tuple[int, Sequence[int] | None]  # an image, and the seed of its augmentation if any
 
@@ -45,6 +41,7 @@ class Batch:
     classes: Tensor  # (M,)
     counts: list[int]  # boxes per image
     whole: int  # images in the batch that this is one process's share of
+    lost: list[int]  # images that could not be decoded; they are blank, and have no boxes
 
     @property
     def targets(self) -> list[Targets]:
@@ -71,27 +68,31 @@ def padded_size(size: Size) -> Size:
     return width, height
 
 
-class Examples(torch_data.Dataset[Batch | InputError]):
-    """Images at the network's size, with their usable boxes if `dataset` is given."""
+class Examples:
+    """Images at the network's size, with their usable boxes if `dataset` is given.
+
+    One that cannot be decoded is an error, unless `forgiving`.
+    """
 
     def __init__(
-        self, files: list[ImageFile], settings: InputSettings, dataset: Dataset | None = None
+        self,
+        files: list[ImageFile],
+        settings: InputSettings,
+        dataset: Dataset | None = None,
+        *,
+        forgiving: bool = False,
     ) -> None:
-        self.files, self.settings = files, settings
+        self.files, self.settings, self.forgiving = files, settings, forgiving
         self.sizes = [fitted_size(file.size, settings) for file in files]
         crop = settings.crop or settings.image_size
         self.frames = [(min(width, crop), min(height, crop)) for width, height in self.sizes]
-        # Workers read only arrays: touching a Python object would copy its page into each of them.
-        self._paths = np.array([os.fsencode(file.path) for file in files])
-        self._turns = np.array([file.turn for file in files])
-        self._sizes = np.array([[file.size for file in files], self.sizes, self.frames])
         self.boxes, self.classes = np.empty((0, 4)), np.empty(0, np.int64)
         self.starts = np.zeros(len(files) + 1, np.int64)
         self.cache: dict[int, Image.Image] | None = None
         if dataset is None:
             return
         objects = dataset.objects[np.argsort(dataset.objects.image, kind="stable")]
-        limits = np.tile(self._sizes[_STORED, objects.image], 2)
+        limits = np.tile(np.array([file.size for file in files])[objects.image], 2)
         boxes = objects.boxes.clip(0, limits)
         usable = ~objects.crowd & (boxes[:, 2:] - boxes[:, :2] > 1e-2).all(axis=1)
         self.boxes = (boxes / limits)[usable]  # as fractions of the image
@@ -103,17 +104,23 @@ class Examples(torch_data.Dataset[Batch | InputError]):
         if 4 * self.settings.zoom**2 * sum(map(math.prod, self.sizes)) <= CACHE_BYTES:
             self.cache = {}
 
-    def __getitem__(self, order: tuple[list[Draw], World]) -> Batch | InputError:
+    def __getitem__(self, order: tuple[list[Draw], World]) -> Batch:
         """One process's share of a batch, padded as the whole batch would be."""
         whole, world = order
-        sizes = [self._size(_FITTED if seed is None else _FRAME, index) for index, seed in whole]
+        sizes = [(self.sizes if seed is None else self.frames)[index] for index, seed in whole]
         width, height = padded_size(np.max(sizes, axis=0).tolist())
         draws, sizes = world.shard(whole), world.shard(sizes)
         pixels = np.zeros((len(draws), height, width, 3), np.uint8)
-        try:
-            labels = [self._draw(pixels[at], sizes[at], *draw) for at, draw in enumerate(draws)]
-        except InputError as error:
-            return error  # raised in a worker, it would reach the user inside a traceback
+        labels, lost = [], []
+        for canvas, size, (index, seed) in zip(pixels, sizes, draws, strict=True):
+            try:
+                labels.append(self._draw(canvas, size, index, seed))
+            except InputError:
+                if not self.forgiving:
+                    raise
+                labels.append((self.boxes[:0], self.classes[:0]))
+                canvas[:] = GREY
+                lost.append(index)
         boxes, classes = (
             torch.from_numpy(np.concatenate(each)) for each in zip(*labels, strict=True)
         )
@@ -125,20 +132,15 @@ class Examples(torch_data.Dataset[Batch | InputError]):
             classes,
             [len(own) for _, own in labels],
             len(whole),
+            lost,
         )
-
-    def _size(self, kind: int, index: int) -> Size:
-        width, height = self._sizes[kind, index].tolist()
-        return width, height
 
     def _source(self, index: int) -> Image.Image:
         """The image at the largest size that zooming can ask for, or at its own if smaller."""
         if self.cache and index in self.cache:
             return self.cache[index]
-        width, height = (round(side * self.settings.zoom) for side in self._size(_FITTED, index))
-        path = Path(os.fsdecode(self._paths[index]))
-        file = ImageFile(path, self._size(_STORED, index), bool(self._turns[index]))
-        image = read_image(file, (width, height))
+        width, height = (round(side * self.settings.zoom) for side in self.sizes[index])
+        image = read_image(self.files[index], (width, height))
         if self.cache is not None:
             if image.width > width:
                 image = image.resize((width, height), Image.Resampling.BILINEAR)
@@ -152,7 +154,7 @@ class Examples(torch_data.Dataset[Batch | InputError]):
         if seed is not None:
             random = np.random.default_rng(seed)
             transform = random_transform(
-                self._size(_FITTED, index), frame, self.boxes[rows], self.settings, random
+                self.sizes[index], frame, self.boxes[rows], self.settings, random
             )
         canvas[: frame[1], : frame[0]] = transform.paint(self._source(index))
         boxes, keep = transform.place(self.boxes[rows])
@@ -198,23 +200,27 @@ def load_batches(
 ) -> Generator[Batch, None, None]:
     """With a `world`, only this process's share of each batch is loaded.
 
-    Workers ignore signals, so a caller that stops early must close the generator to end them.
+    Workers are threads, since Pillow decodes and resizes without the interpreter's lock. Unlike
+    processes they need no shared memory, and no copy of torch each.
     """
-    loader = torch_data.DataLoader(
-        examples,
-        batch_size=None,
-        sampler=zip(draws, repeat(world or World())),
-        worker_init_fn=leave_stopping_to_parent,
-        num_workers=hardware.workers,
-        collate_fn=_unchanged,
-        pin_memory=hardware.device.type == "cuda",
-        generator=torch.Generator(),  # leaves the global generator alone
-    )
-    for batch in loader:
-        if isinstance(batch, InputError):
-            raise batch
-        yield batch.to(hardware.device)
 
+    def load(whole: list[Draw]) -> Batch:
+        batch = examples[whole, world or World()]
+        if hardware.device.type != "cuda":
+            return batch
+        with torch.cuda.device(hardware.device):  # a new thread's is the first GPU
+            return batch.pin_memory()
 
-def _unchanged(batch: Any) -> Any:
-    return batch
+    if hardware.workers == 0:
+        yield from (load(whole).to(hardware.device) for whole in draws)
+        return
+    pool = ThreadPoolExecutor(hardware.workers, "loader")
+    try:
+        jobs = (pool.submit(load, whole) for whole in draws)
+        ahead: deque[Future[Batch]] = deque(islice(jobs, hardware.workers))
+        while ahead:
+            batch = ahead.popleft().result()
+            ahead.extend(islice(jobs, 1))
+            yield batch.to(hardware.device)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -26,6 +26,7 @@ class TrainState:
     learner: nn.Module  # the detector, wrapped for several devices
     method: Method
     optimizers: dict[Phase, torch.optim.Optimizer]
+    scalers: dict[Phase, torch.amp.GradScaler]  # one for each optimiser
     updates: dict[Phase, int]  # each player's own
 
     @property
@@ -84,7 +85,8 @@ def make_state(
     if method.weighting and method.weighting.parameters:
         group = {"params": method.weighting.parameters, "factor": 1.0}
         optimizers["gambler"] = torch.optim.Adam([group], fused=True)
-    return TrainState(detector, detector, method, optimizers, dict.fromkeys(PHASES, 0))
+    scalers = {phase: hardware.grad_scaler() for phase in optimizers}
+    return TrainState(detector, detector, method, optimizers, scalers, dict.fromkeys(PHASES, 0))
 
 
 def _detector_optimizer(detector: Detector, schedule: ScheduleSettings) -> torch.optim.Optimizer:

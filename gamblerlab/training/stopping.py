@@ -26,9 +26,3 @@ def stop_requests() -> Iterator[list[int]]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
-
-
-def leave_stopping_to_parent(worker: int) -> None:
-    """Schedulers signal every process of a job. A loader that died of it would crash the update."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)

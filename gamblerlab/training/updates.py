@@ -16,6 +16,8 @@ from gamblerlab.training.loader import Batch
 from gamblerlab.training.state import Phase, TrainState, learning_rate, seed_torch
 from gamblerlab.training.weightings import Figures, Scored
 
+MIN_LOSS_SCALE = 2.0**-8  # 24 halvings from the start: what overflows here is no matter of scale
+
 
 @dataclass(frozen=True)
 class MicroBatch:
@@ -116,30 +118,45 @@ def gambler_objective(
 def update(
     state: TrainState, phase: Phase, batch: Batch, settings: Settings, hardware: Hardware
 ) -> dict[str, float]:
-    """Move the players whose turn it is by one step, and return the figures to log."""
+    """Move the players whose turn it is by one step, and return the figures to log.
+
+    In float16 an update that overflows is skipped. It still counts, so that all arms and
+    processes keep to the same batches and rates.
+    """
     world, movers = hardware.world, state.turns[phase]
     seed_torch(settings.seed, phase, state.updates[phase] + 1, world.rank)
     objective_of = detector_objective if phase == "detector" else gambler_objective
     parts, logged = micro_batches(state, batch, settings, hardware), []
+    scalers = [state.scalers[mover] for mover in movers]
+    scaling = hardware.precision == torch.float16
+    buffers = [each for own in state.modules.values() if scaling for each in own.buffers()]
+    statistics = [each.clone() for each in buffers]
     for part in parts:
         with ExitStack() as stack:
             if world.size > 1 and part is not parts[-1]:
                 for learner in movers.values():
                     stack.enter_context(learner.no_sync())  # type: ignore[operator]
             objective = objective_of(state, part, settings, hardware)
+            pairs = zip(scalers, objective.losses, strict=True)
             # DDP averages what should add up.
-            torch.autograd.backward([world.size * loss for loss in objective.losses])
+            torch.autograd.backward([scaler.scale(world.size * loss) for scaler, loss in pairs])
         logged.append(torch.stack(list(objective.figures.values())).detach())
 
     norms = torch.stack([_clip(state, mover, settings) for mover in movers])
     totals = torch.cat([world.all_reduce(torch.stack(logged).sum(dim=0)), norms]).tolist()
     values = dict(zip([*objective.figures, "gradient_norm"], totals, strict=False))
-    if not all(map(math.isfinite, totals)):
+    # Gradients and figures have been all-reduced, so every process decides alike.
+    finite = all(map(math.isfinite, totals))
+    scales = [scaler.get_scale() for scaler in scalers]
+    if not finite and (not scaling or min(scales) <= MIN_LOSS_SCALE):
+        narrow = (
+            "Or float16 is too narrow for this network: try another precision. " if scaling else ""
+        )
         raise DivergenceError(
             f"Training diverged in {phase} update {state.updates[phase] + 1:,}: the loss is "
             f"{values['loss']:g} and its gradient's norm {values['gradient_norm']:g}. Lower "
             "schedule.rate, gambler.rate or gambler.lambda, or raise schedule.warmup. "
-            "Any checkpoints already saved are kept."
+            f"{narrow}Any checkpoints already saved are kept."
         )
 
     rates = {mover: learning_rate(settings, mover, state.updates["detector"]) for mover in movers}
@@ -147,8 +164,17 @@ def update(
         optimizer = state.optimizers[mover]
         for group in optimizer.param_groups:
             group["lr"] = rate * group["factor"]
-        optimizer.step()
+        if finite:
+            optimizer.step()
         optimizer.zero_grad()
+    if scaling:
+        values |= {"loss_scale": scales[0], "skipped": float(not finite)}
+        losses_finite = all(map(math.isfinite, totals[: -len(movers)]))
+        for scaler, scale in zip(scalers, scales, strict=True):
+            scaler.update(None if losses_finite else scale / 2)  # it sees only gradients itself
+        if not losses_finite:  # the forward pass overflowed, and batch norm has taken that in
+            for buffer, before in zip(buffers, statistics, strict=True):
+                buffer.copy_(before)
     state.updates[phase] += 1
     if values.get("uniform_winnings"):
         values["multiple"] = values["winnings"] / values["uniform_winnings"]
@@ -158,6 +184,7 @@ def update(
 
 def _clip(state: TrainState, mover: Phase, settings: Settings) -> Tensor:
     """The norm of a player's gradient. Only the detector's is then limited."""
+    state.scalers[mover].unscale_(state.optimizers[mover])
     groups = state.optimizers[mover].param_groups
     parameters = [parameter for group in groups for parameter in group["params"]]
     limit = settings.schedule.clip_norm if mover == "detector" else math.inf

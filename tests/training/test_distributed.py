@@ -1,6 +1,7 @@
 """Two real processes on gloo, and gradient accumulation."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import torch
 
 from gamblerlab import InputError, train
 from gamblerlab.training.checkpoints import open_checkpoint
+from gamblerlab.training.distributed import World
 from support import COMMAND, TINY, as_options, coco, read, read_lines, write, write_image
 
 # No layer here takes statistics over the batch, so sharing it out must change nothing.
@@ -155,3 +157,48 @@ def test_a_tipster_trains_on_two_processes_of_which_one_has_no_objects(uneven, t
     ours, theirs = (open_checkpoint(run).tensors("detector.") for run in runs)
     torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-5)
     assert all(line["tip_loss"] > 0 for line in read_lines(runs[0] / "metrics.jsonl"))
+
+
+def test_a_process_that_has_failed_does_not_wait_to_end_the_group(monkeypatch):
+    calls = []
+    for name in ("init_process_group", "all_gather_object", "destroy_process_group"):
+        monkeypatch.setattr(torch.distributed, name, lambda *given, name=name: calls.append(name))
+    with pytest.raises(MemoryError), World(0, 2).process_group(torch.device("cpu")):
+        raise MemoryError
+    assert calls == ["init_process_group", "all_gather_object"]
+    with World(0, 2).process_group(torch.device("cpu")):
+        calls.clear()
+    assert calls == ["all_gather_object", "destroy_process_group"]
+
+
+MISHAPS = """
+class Unlucky(Learner):
+    "Overflows once in the second process alone, and breaks an image once training is under way."
+
+    calls = 0
+
+    def forward(self, game):
+        self.calls += 1
+        bets = super().forward(game).float()
+        if bets.requires_grad:
+            bets.register_hook(lambda gradient: gradient / 1000)  # far from overflowing by itself
+        if self.calls == 2 and torch.distributed.get_rank() == 1:
+            bets.register_hook(lambda gradient: gradient * float("inf"))
+            for path in BREAKING:
+                open(path, "wb").close()
+        return bets
+"""
+
+
+def test_one_process_overflows_or_loses_an_image_and_all_go_on_alike(scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    breaking = [sorted((data / split).iterdir())[-1] for split in ("train", "val")]
+    code = f"{LEARNER}{MISHAPS}BREAKING = {list(map(str, breaking))}"
+    chosen = TINY | {"runtime.precision": "float16", "runtime.workers": 1, "schedule.batch_size": 8}
+    run, weighting = tmp_path / "run", f"{write(tmp_path / 'own.py', code)}:Unlucky"
+    scores = train(data, run, settings=chosen, weighting=weighting, devices=2)
+    lines = [line for line in read_lines(run / "metrics.jsonl") if line["phase"] == "gambler"]
+    assert [line["skipped"] for line in lines] == [0, 1, 0, 0]
+    assert [line["loss_scale"] for line in lines] == [65536, 65536, 32768, 32768]
+    assert read(run / "run.json")["lost"] == [path.name for path in breaking]
+    assert len(scores.matches.truth.image_ids) == 5

@@ -1,14 +1,17 @@
+import multiprocessing
 from itertools import islice
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from gamblerlab import load_dataset
 from gamblerlab.data.locate import find_images
-from gamblerlab.runs.settings import InputSettings
+from gamblerlab.runs.settings import InputSettings, RuntimeSettings
 from gamblerlab.training.distributed import World
-from gamblerlab.training.loader import Examples, fitted_size, training_draws
+from gamblerlab.training.hardware import choose_hardware
+from gamblerlab.training.loader import Examples, fitted_size, load_batches, training_draws
 from gamblerlab.training.samplers import Shuffle
 from support import coco, write, write_image
 
@@ -71,3 +74,19 @@ def test_streams_cover_every_image_keep_shapes_apart_and_restart_anywhere():
     assert ((indices < 6).sum(axis=1) != 1).all()
     assert first(12)[7:] == first(5, start=7)
     assert first(5, stream=1) != first(5) != first(5, seed=1)
+
+
+def test_workers_give_the_same_batches_in_order_and_start_no_process(scenes):
+    dataset = load_dataset(scenes)
+    examples = Examples(find_images(dataset), InputSettings(image_size=64, zoom=1.5), dataset)
+    draws = list(islice(training_draws(Shuffle(24), examples.frames, 2, 0, 0, 0), 15))
+    alone, helped = (
+        load_batches(examples, draws, choose_hardware(RuntimeSettings("cpu", workers=workers)))
+        for workers in (0, 3)
+    )
+    before = multiprocessing.active_children()
+    for one, other in zip(alone, helped, strict=True):
+        assert torch.equal(one.pixels, other.pixels)
+        assert torch.equal(one.boxes, other.boxes)
+        assert not other.pixels.is_shared()
+        assert multiprocessing.active_children() == before

@@ -76,7 +76,7 @@ def test_resuming_equals_never_stopping(scenes, unbroken, tmp_path, at, number, 
     assert (run / "results.json").read_bytes() == (unbroken / "results.json").read_bytes()
 
 
-def test_a_signal_to_the_whole_job_spares_the_loaders_and_ends_them_after(scenes, tmp_path):
+def test_a_signal_to_the_whole_job_saves_though_workers_are_loading(scenes, tmp_path):
     chosen = SETTINGS | {"runtime.workers": 1}
     arguments = [7, int(signal.SIGTERM), "train", scenes, "--out", tmp_path, *as_options(chosen)]
     command = [sys.executable, "-c", DOOMED.replace("os.kill(", "os.killpg("), *map(str, arguments)]

@@ -6,7 +6,6 @@ import filelock
 import pytest
 import safetensors.torch
 import torch
-from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from gamblerlab import InputError, evaluate, train
@@ -106,6 +105,17 @@ def test_validating_on_training_images_takes_an_explicit_choice(tmp_path):
         train(tmp_path / "data", tmp_path / "run", settings=TINY)
 
 
+def test_a_copy_of_a_validation_image_is_not_trained_on_unasked(scenes, tmp_path, caplog):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    shutil.copy(min((data / "val").iterdir()), min((data / "train").iterdir()))
+    with pytest.raises(InputError, match=r"copies .* Found 1: val/"):
+        train(data, tmp_path / "run", settings=TINY)
+    assert not (tmp_path / "run").exists()
+    insisted = train(data, tmp_path / "run", settings=TINY, val_split="val")
+    assert "flatters AP" in caplog.text
+    assert train(data, tmp_path / "run", resume=True).summary == insisted.summary
+
+
 def test_faults_in_validation_data_stop_the_run_before_it_starts(scenes, tmp_path):
     truth, _ = awkward_case(0, lvis=True)
     del truth["images"][0]["not_exhaustive_category_ids"]
@@ -114,16 +124,6 @@ def test_faults_in_validation_data_stop_the_run_before_it_starts(scenes, tmp_pat
         with pytest.raises(InputError, match=message):
             train(scenes, tmp_path / "run", val=write(tmp_path / "v.json", document), settings=TINY)
         assert not (tmp_path / "run").exists()
-
-
-def test_an_image_that_fails_in_a_worker_is_a_plain_error(scenes, tmp_path):
-    data = shutil.copytree(scenes, tmp_path / "data")
-    for path in (data / "train").iterdir():
-        Image.effect_noise((64, 64), 50).save(path)
-        path.write_bytes(path.read_bytes()[:900])
-    with pytest.raises(InputError, match="cannot be decoded") as error:
-        train(data, tmp_path / "run", settings=TINY | {"runtime.workers": 1})
-    assert "Traceback" not in str(error.value)
 
 
 def test_divergence_stops_with_advice_and_keeps_the_last_good_checkpoint(scenes, tmp_path):
@@ -213,10 +213,10 @@ def test_foreign_and_future_checkpoints_are_refused(tiny_run, tmp_path):
     for name in ("pickle.pt", "bare.safetensors"):
         with pytest.raises(InputError, match="not a whole gamblerlab checkpoint"):
             open_checkpoint(tmp_path / name)
-    write(tmp_path / "run/run.json", json.dumps({"format_version": 2}))
+    write(tmp_path / "run/run.json", json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="format version 2"):
         open_checkpoint(tmp_path / "new.safetensors")
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="format version 99"):
         evaluate(None, tmp_path / "run")
 
 

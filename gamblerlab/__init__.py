@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from gamblerlab.analysis.disagreement import viz_detections as viz_detections
     from gamblerlab.analysis.guessing import guesses as guesses
     from gamblerlab.analysis.inspection import inspect as inspect
+    from gamblerlab.analysis.ranking import leaderboard as leaderboard
     from gamblerlab.data.builders.long_tail import make_long_tail as make_long_tail
     from gamblerlab.data.builders.noise import make_noisy_dataset as make_noisy_dataset
     from gamblerlab.data.builders.subset import make_subset as make_subset
     from gamblerlab.data.load import load_dataset as load_dataset
+    from gamblerlab.data.results.bind import WithheldError as WithheldError
     from gamblerlab.detector.catalog import register_dataset as register_dataset
     from gamblerlab.errors import InputError as InputError
     from gamblerlab.evaluation.evaluate import evaluate as evaluate
@@ -32,6 +34,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "errors",
+    "WithheldError": "data.results.bind",
     "compare": "analysis.comparison",
     "correlate": "analysis.correlation",
     "demo": "studies.demo",
@@ -40,6 +43,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "guesses": "analysis.guessing",
     "inspect": "analysis.inspection",
+    "leaderboard": "analysis.ranking",
     "load_dataset": "data.load",
     "make_long_tail": "data.builders.long_tail",
     "make_noisy_dataset": "data.builders.noise",

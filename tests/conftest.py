@@ -28,6 +28,12 @@ def scenes(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def stored_runs():
+    """Scenes, and a Gambler run and a tipster run that have learned something. Read only."""
+    return Path(__file__).parent / "stored" / "ed85208"
+
+
+@pytest.fixture(scope="session")
 def tiny_run(scenes, tmp_path_factory):
     """A finished run with a Gambler. Tests must not change it."""
     run = tmp_path_factory.mktemp("tiny") / "run"

@@ -34,13 +34,13 @@ def test_the_gambler_on_torchvisions_retinanet(capsys):
 def test_a_weighting_by_import_path(scenes, tmp_path, monkeypatch, place):
     monkeypatch.syspath_prepend(EXAMPLES)
     train(scenes, tmp_path / "run", settings=TINY, weighting=f"{place}:FavourTheSure")
-    assert read(tmp_path / "run/run.json")["weighting"] == "FavourTheSure"
+    assert read(tmp_path / "run/run.json")["own_parts"]["weighting"] == "FavourTheSure"
     for line in read_lines(tmp_path / "run/metrics.jsonl"):
         assert line["winnings"] > 0
         assert line["loss"] == pytest.approx(
             line["class_loss"] + 2.5 * line["box_loss"] + line["winnings"]
         )
-    with pytest.raises(InputError, match="Cannot import the weighting"):
+    with pytest.raises(InputError, match="Cannot import"):
         train(scenes, tmp_path / "other", settings=TINY, weighting=f"{place}:Missing")
 
 

@@ -1,43 +1,75 @@
-"""Commands that compare two detectors."""
+"""Commands that compare detectors."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+import typer
+from typer import Context, Option
 
 import gamblerlab
 from gamblerlab.errors import InputError
 from gamblerlab_cli import options
-from gamblerlab_cli.output import complain, print_json, print_table, say
+from gamblerlab_cli.output import complain, print_json, print_table, say, withholding
 from gamblerlab_cli.saving import claim
 
-_RESULTS = "A COCO results file, a run or a detectron2 output folder. Repeat it for each seed."
-Side = Annotated[list[Path], Option(metavar="RESULTS", help=_RESULTS)]
-Resamples = Annotated[int, Option(metavar="N", help="Bootstrap resamples of the images.")]
 Train = Annotated[
     Path | None, Option(metavar="DATA", help="The training set. [default: the runs' or DATA's]")
 ]
+Tables = Annotated[
+    Path | None, Option(metavar="DIR", help="Save the tables here as CSV, Markdown and LaTeX.")
+]
 MAX_ROWS = 100
+NOT_MET = 3  # the exit status of a failed --require
+
+
+class Requirements(StrEnum):
+    BETTER = "better"
+    NO_WORSE = "no-worse"
 
 
 def compare(
-    baseline: Side,
-    method: Side,
+    context: Context,
+    baseline: options.Side,
+    method: options.Side,
     data: options.RunData = None,
     moved: options.MovedData = None,
+    metric: options.Metric = "AP",
     group: Annotated[
         list[str] | None,
         Option(metavar="NAME=CLASS,...", help="Give these classes a row together. Repeatable."),
     ] = None,
+    slices: Annotated[
+        list[str] | None,
+        Option(
+            "--slice",
+            metavar="NAME=IMAGES",
+            help="Give these images a row: a list or a file of them, a pattern for their names, "
+            "or FIELD=VALUE. Repeatable.",
+        ),
+    ] = None,
+    margin: Annotated[
+        float | None, Option(metavar="X", help="Call a loss of under X points 'no worse'.")
+    ] = None,
+    require: Annotated[
+        Requirements | None, Option(help=f"Exit with status {NOT_MET} unless that is the verdict.")
+    ] = None,
+    detect: Annotated[
+        float, Option(metavar="X", help="If unclear, plan for detecting X points.")
+    ] = 1.0,
     train: Train = None,
     split: options.Split = None,
+    images: options.Images = None,
     protocol: options.Protocol = options.Protocols.AUTO,
+    iou_type: options.IouType = options.IouTypes.AUTO,
     max_detections: options.MaxDetections = None,
-    resamples: Resamples = 1000,
+    common_images: options.CommonImages = False,
+    as_is: options.AsIs = False,
+    cluster_by: options.ClusterBy = "auto",
+    paired: options.Paired = None,
+    resamples: options.Resamples = 1000,
     seed: options.Seed = 0,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Save the tables here as CSV, Markdown and LaTeX.")
-    ] = None,
+    out: Tables = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
@@ -47,49 +79,120 @@ def compare(
     """
     from gamblerlab.reporting.tables import display_tables
 
+    if require == Requirements.NO_WORSE and margin is None:
+        raise InputError("--require no-worse needs --margin: how many points may be lost?")
+    groups = {
+        name: [member.strip() for member in members.split(",") if member.strip()]
+        for name, members in options.named("--group", "NAME=CLASS,CLASS,...", group)
+    }
+    sliced = options.named("--slice", "NAME=IMAGES", slices)
+    if len(dict(sliced)) < len(sliced):
+        raise InputError("Give each --slice a name of its own.")
     claim(out, overwrite, "summary.csv", "classes.csv")
-    comparison = gamblerlab.compare(
-        options.one_data(data, moved),
-        baseline,
-        method,
-        groups=dict(map(_parse_group, group or [])),
-        train=train,
-        split=split,
-        protocol=protocol.value,
-        max_detections=max_detections,
-        resamples=resamples,
-        seed=seed,
-    )
+    with withholding(json):
+        comparison = gamblerlab.compare(
+            options.one_data(data, moved),
+            baseline,
+            method,
+            metric=metric,
+            groups=groups,
+            slices=dict(sliced),
+            margin=margin,
+            detect=detect,
+            train=train,
+            **options.shared(context),
+        )
     if out:
         comparison.save(out, overwrite=overwrite)
         complain(f"Wrote the tables to {out}.")
     if json:
         print_json(comparison.to_json())
-        return
-    summary, (header, *classes) = display_tables(comparison)
+    else:
+        summary, classes, *more = display_tables(comparison)
+        _print_classes(classes)
+        for header, *rows in (*more, summary):
+            print_table(header, rows)
+        say(
+            "\n".join(
+                [
+                    *comparison.sentences,
+                    "For the causes, give `gamblerlab explain` the same results.",
+                ]
+            )
+        )
+    accepted = ("better",) if require == Requirements.BETTER else ("better", "no worse")
+    if require and comparison.headline["verdict"] not in accepted:
+        complain(f"--require {require} is not met.")
+        raise typer.Exit(NOT_MET)
+
+
+def _print_classes(table: list[list[str]]) -> None:
+    header, *rows = table
     shown = (
-        classes
-        if len(classes) <= MAX_ROWS
-        else [r for r in classes if r[-1] in ("better", "worse")]
+        rows if len(rows) <= MAX_ROWS else [row for row in rows if row[-1] in ("better", "worse")]
     )
     if shown:
         print_table(header, shown)
-    if len(shown) < len(classes):
-        say(f"{len(classes) - len(shown):,} unclear classes are only in --out and --json.\n")
-    print_table(summary[0], summary[1:])
-    say("\n".join([comparison.verdict, *comparison.remarks]))
+    if len(shown) < len(rows):
+        say(f"{len(rows) - len(shown):,} unclear classes are only in --out and --json.\n")
 
 
-def _parse_group(text: str) -> tuple[str, list[str]]:
-    name, equals, members = text.partition("=")
-    if not equals:
-        raise InputError(f"--group takes NAME=CLASS,CLASS,..., not {text!r}.")
-    return name.strip(), [member.strip() for member in members.split(",") if member.strip()]
+def leaderboard(
+    context: Context,
+    method: Annotated[
+        list[str],
+        Option(
+            metavar="NAME=RESULTS",
+            help=f"{options.RESULTS_HELP} For several seeds, quote a glob or repeat the NAME.",
+        ),
+    ],
+    data: options.RunData = None,
+    moved: options.MovedData = None,
+    metric: options.Metric = "AP",
+    split: options.Split = None,
+    images: options.Images = None,
+    protocol: options.Protocol = options.Protocols.AUTO,
+    iou_type: options.IouType = options.IouTypes.AUTO,
+    max_detections: options.MaxDetections = None,
+    common_images: options.CommonImages = False,
+    as_is: options.AsIs = False,
+    cluster_by: options.ClusterBy = "auto",
+    paired: options.Paired = None,
+    resamples: options.Resamples = 1000,
+    seed: options.Seed = 0,
+    out: Tables = None,
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+) -> None:
+    """Rank any number of methods, with intervals and the ranks that each could hold.
+
+    Example: gamblerlab leaderboard val.json --method 'old=old-*.json' --method 'new=new-*.json'
+    """
+    from gamblerlab.reporting.tables import leaderboard_rows, pair_rows
+
+    methods: dict[str, list[str]] = {}
+    for name, results in options.named("--method", "NAME=RESULTS", method):
+        methods.setdefault(name, []).append(results)
+    claim(out, overwrite, "leaderboard.csv", "pairs.csv")
+    with withholding(json):
+        board = gamblerlab.leaderboard(
+            options.one_data(data, moved), methods, metric=metric, **options.shared(context)
+        )
+    if out:
+        board.save(out, overwrite=overwrite)
+        complain(f"Wrote the tables and the figure to {out}.")
+    if json:
+        print_json(board.to_json())
+        return
+    for header, *rows in (pair_rows(board.pairs), leaderboard_rows(board)[0]):
+        print_table(header, rows)
+    say("\n".join(board.sentences))
 
 
 def correlate(
-    baseline: Side,
-    method: Side,
+    context: Context,
+    baseline: options.Side,
+    method: options.Side,
     out: options.OutFolder,
     data: options.RunData = None,
     moved: options.MovedData = None,
@@ -100,11 +203,16 @@ def correlate(
     proposals: Annotated[
         Path | None, Option(metavar="FILE", help="Add clutter, by these boxes.")
     ] = None,
-    images: options.Images = None,
     split: options.Split = None,
+    images: options.Images = None,
     protocol: options.Protocol = options.Protocols.AUTO,
+    iou_type: options.IouType = options.IouTypes.AUTO,
     max_detections: options.MaxDetections = None,
-    resamples: Resamples = 1000,
+    common_images: options.CommonImages = False,
+    as_is: options.AsIs = False,
+    cluster_by: options.ClusterBy = "auto",
+    paired: options.Paired = None,
+    resamples: options.Resamples = 1000,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
@@ -114,20 +222,16 @@ def correlate(
     Example: gamblerlab correlate --baseline runs/plain --method runs/gambler --out figures
     """
     claim(out, overwrite, "correlations.csv", "scatter.png")
-    result = gamblerlab.correlate(
-        options.one_data(data, moved),
-        baseline,
-        method,
-        train=train,
-        clutter=clutter,
-        proposals=proposals,
-        images=images,
-        split=split,
-        protocol=protocol.value,
-        max_detections=max_detections,
-        resamples=resamples,
-        seed=seed,
-    )
+    with withholding(json):
+        result = gamblerlab.correlate(
+            options.one_data(data, moved),
+            baseline,
+            method,
+            train=train,
+            clutter=clutter,
+            proposals=proposals,
+            **options.shared(context),
+        )
     result.save(out, overwrite=overwrite)
     if json:
         print_json(result.to_json())
@@ -138,7 +242,4 @@ def correlate(
     if result.naive == result.naive:
         say(f"The plain correlation with baseline AP, biased down, is {result.naive:+.2f}.")
     say(f"Clutter is by {result.proposals}." if result.proposals else "--clutter adds clutter.")
-    say(f"Class properties are from {result.source}.")
-    for line in (result.comparison.verdict, result.comparison.scope):
-        say(line)
-    say(f"Wrote the figures to {out}.")
+    say("\n".join([*result.sentences, f"Wrote the figures to {out}."]))

@@ -80,15 +80,7 @@ def difficulty(
         ["mean of", "classes", *columns],
         means[["dataset", "classes", *columns]].to_numpy().tolist(),
     )
-    for each in results:
-        method = [f"Clutter is by {each.proposals}."] if each.proposals else []
-        say(
-            " ".join(
-                [f"{each.name}: {each.images:,} images of {each.split}.", *method, *each.notes]
-            )
-        )
-    if means["proposals"].nunique() > 1:
-        say("Clutter from different proposal methods does not compare.")
+    say("\n".join(results.sentences))
 
 
 def guesses(
@@ -110,6 +102,7 @@ def guesses(
     exclude: Annotated[
         Path | None, Option(metavar="FILE", help="Line numbers to leave out: ILSVRC's blacklist.")
     ] = None,
+    as_is: options.AsIs = False,
     seed: options.Seed = 0,
     out: Figures = None,
     overwrite: options.Overwrite = False,
@@ -126,7 +119,14 @@ def guesses(
         raise InputError("Give RESULTS after DATA.")
     claim(out, overwrite, "guesses.png")
     scores = gamblerlab.guesses(
-        data, paths, max_guesses=max_guesses, split=split, labels=labels, exclude=exclude, seed=seed
+        data,
+        paths,
+        max_guesses=max_guesses,
+        split=split,
+        labels=labels,
+        exclude=exclude,
+        seed=seed,
+        as_is=as_is,
     )
     if out:
         scores.save(out, overwrite=overwrite)
@@ -135,11 +135,4 @@ def guesses(
         print_json(scores.to_json())
         return
     print_table(list(scores.curves.columns), scores.curves.to_numpy().tolist())
-    say(f"Accuracy is over {scores.pairs:,} pairs of an image and a class that it shows.")
-    for row in scores.crossings.to_dict("records"):
-        say(
-            f"{row['before']} leads over the {row['classes']:,} classes of lowest CPL; "
-            f"{row['after']} leads from CPL {row['cpl']:.2f}."
-        )
-    if scores.crossings.empty and scores.classes["method"].nunique() > 1:
-        say("The curves of cumulative accuracy against CPL do not cross.")
+    say("\n".join(scores.sentences))

@@ -27,6 +27,7 @@ for command in (
     training.predict,
     scoring.evaluate,
     comparing.compare,
+    comparing.leaderboard,
     comparing.correlate,
     visualizing.viz_bets,
     visualizing.viz_detections,

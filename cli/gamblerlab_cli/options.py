@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from gamblerlab.errors import InputError
 
@@ -14,6 +14,14 @@ class Protocols(StrEnum):
     COCO = "coco"
     LVIS = "lvis"
     LVIS_FIXED = "lvis-fixed"
+    VOC07 = "voc07"
+    VOC = "voc"
+
+
+class IouTypes(StrEnum):
+    AUTO = "auto"
+    BBOX = "bbox"
+    SEGM = "segm"
 
 
 DATA_HELP = "A COCO or LVIS file, or a COCO, LVIS, Roboflow, VOC or YOLO folder."
@@ -40,6 +48,37 @@ Protocol = Annotated[
 MaxDetections = Annotated[
     int | None, Option(min=1, metavar="N", help="Cap on detections. [default: 100; LVIS 300]")
 ]
+IouType = Annotated[IouTypes, Option(help="Score boxes or masks. auto is boxes, if there are any.")]
+CommonImages = Annotated[
+    bool, Option("--common-images", help="Score only the images that all results cover.")
+]
+AsIs = Annotated[
+    bool, Option("--as-is", help="Score results literally, however badly they fit the data.")
+]
+Resamples = Annotated[int, Option(metavar="N", help="Bootstrap resamples of the images.")]
+ClusterBy = Annotated[
+    str,
+    Option(
+        metavar="HOW",
+        help="What to resample together: auto, none, video, an image field, a regular expression "
+        "for file names, or a CSV of images and clusters.",
+    ),
+]
+Paired = Annotated[
+    bool | None,
+    Option(
+        "--paired/--unpaired",
+        help="Whether the sides' seeds pair up, in order. [default: runs that share their seeds]",
+    ),
+]
+Metric = Annotated[str, Option(metavar="NAME", help="The headline figure, such as AP50 or AR100.")]
+RESULTS_HELP = "A run, or what a detection tool wrote: COCO JSON, a CSV table or an output folder."
+Side = Annotated[
+    list[Path],
+    Option(
+        metavar="RESULTS", help=f"{RESULTS_HELP} One for each seed: repeat it, or quote a glob."
+    ),
+]
 
 Val = Annotated[Path | None, Option(metavar="DATA", help="Validation data. [default: DATA's own]")]
 ValSplit = Annotated[str | None, Option(metavar="NAME", help="The part to validate on.")]
@@ -62,6 +101,25 @@ def one_data(argument: Path | None, option: Path | None) -> Path | None:
     if argument and option and argument != option:
         raise InputError(f"DATA is given twice, as {argument} and as --data {option}.")
     return argument or option
+
+
+def shared(context: Context) -> dict[str, Any]:
+    """Those of a command's options that go to the library as they are, under the same names."""
+    names = ["split", "images", "protocol", "max_detections", "iou_type", "common_images", "as_is"]
+    names += ["resamples", "seed", "cluster_by", "paired"]
+    given = {name: context.params[name] for name in names if name in context.params}
+    return {name: str(each) if isinstance(each, StrEnum) else each for name, each in given.items()}
+
+
+def named(option: str, form: str, texts: list[str] | None) -> list[tuple[str, str]]:
+    """Each of a repeated option's NAME=VALUE."""
+    pairs = []
+    for text in texts or []:
+        name, _, value = (each.strip() for each in text.partition("="))
+        if not name or not value:
+            raise InputError(f"{option} takes {form}, not {text!r}.")
+        pairs.append((name, value))
+    return pairs
 
 
 def required_data(argument: Path | None, option: Path | None) -> Path:

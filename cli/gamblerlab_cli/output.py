@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 
+import gamblerlab
 from gamblerlab.errors import Interrupted
 
 Cell = str | int | float | None
@@ -35,6 +36,18 @@ def explaining_stops(advice: str = "") -> Iterator[None]:
     except Interrupted as stop:
         complain(advice or str(stop))
         raise typer.Exit(128 + stop.signal) from None
+
+
+@contextmanager
+def withholding(json: bool) -> Iterator[None]:
+    """Say that the verdict is withheld, and why, in the form that was asked for."""
+    try:
+        yield
+    except gamblerlab.WithheldError as error:
+        if json:
+            print_json({"verdict": "withheld", "outcome": "withheld", "reason": str(error)})
+        complain(f"The verdict is withheld. {error}")
+        raise typer.Exit(1) from None
 
 
 class StderrHandler(logging.Handler):

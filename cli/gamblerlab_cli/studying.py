@@ -32,7 +32,7 @@ def _print_findings(findings: "Findings", folder: Path) -> None:
         print_table(header, rows)
     for failure in findings.failures:
         complain(f"Missing: {failure}")
-    say(findings.verdict)
+    say("\n".join(findings.sentences))
     say(f"The report is {folder / 'report.html'}.")
 
 
@@ -41,7 +41,7 @@ def _conclude(reports: "dict[Path, Findings]") -> None:
         if len(reports) > 1:
             say(f"\n{findings.title}\n")
         _print_findings(findings, folder)
-    if not all(findings.contrasts for findings in reports.values()):
+    if not all(each.contrasts and not each.failures for each in reports.values()):
         raise typer.Exit(1)
 
 

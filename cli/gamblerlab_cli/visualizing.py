@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import gamblerlab
 from gamblerlab_cli import options
@@ -14,10 +14,7 @@ OtherData = Annotated[
     Path | None,
     Option("--data", metavar="DATA", help="Where the run's data lies now, or other images to use."),
 ]
-OneSide = Annotated[
-    Path,
-    Option(metavar="RESULTS", help="A COCO results file, a run or a detectron2 output folder."),
-]
+OneSide = Annotated[Path, Option(metavar="RESULTS", help=options.RESULTS_HELP)]
 LISTED_CLASSES = 10
 
 
@@ -70,6 +67,7 @@ def _say_written(files: list[Path], out: Path) -> None:
 
 
 def viz_detections(
+    context: Context,
     baseline: OneSide,
     method: OneSide,
     out: options.OutFolder,
@@ -80,7 +78,10 @@ def viz_detections(
     split: options.Split = None,
     images: options.Images = None,
     protocol: options.Protocol = options.Protocols.AUTO,
+    iou_type: options.IouType = options.IouTypes.AUTO,
     max_detections: options.MaxDetections = None,
+    common_images: options.CommonImages = False,
+    as_is: options.AsIs = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Draw method, baseline and truth on the images where the two differ most.
@@ -94,17 +95,10 @@ def viz_detections(
         method,
         count=count,
         min_score=min_score,
-        split=split,
-        images=images,
-        protocol=protocol.value,
-        max_detections=max_detections,
+        **options.shared(context),
     )
     files = found.save(out, overwrite=overwrite)
-    gain = found.errors["gain"]
-    say(
-        f"At score {min_score:g}, the method makes fewer errors in {(gain > 0).sum():,} images, "
-        f"more in {(gain < 0).sum():,}, and as many in {(gain == 0).sum():,}."
-    )
+    say("\n".join(found.sentences))
     _say_written(files, out)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from gamblerlab.data.dataset import Floats, Ints
 from gamblerlab.evaluation.bootstrap import draw_counts
 from gamblerlab.reporting import bets
+from gamblerlab.reporting.outputs import Output, Saveable
 
 KINDS = ("foreground", "ignored", "background")
 RESAMPLES = 1000
@@ -28,8 +30,8 @@ class ImageBets:
     best_bets: Floats
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+@dataclass(frozen=True, repr=False)
+class Diagnosis(Saveable):
     """Every table has a `name`, a `value`, and a 95% interval from `low` to `high`."""
 
     images: int
@@ -41,6 +43,15 @@ class Diagnosis:
     @property
     def sentences(self) -> list[str]:
         return bets.sentences(self)
+
+    def outputs(self) -> list[Output]:
+        from gamblerlab.plots import forest
+
+        others = [
+            Output(name, getattr(self, name)) for name in ("correlations", "budget", "gradient")
+        ]
+        draw = partial(forest.values, label="Winnings, as a multiple of a uniform bet's")
+        return [Output("winnings", self.winnings, draw), *others]
 
     def to_json(self) -> dict[str, Any]:
         tables = {

@@ -3,29 +3,28 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from gamblerlab.analysis.comparison import Comparison, Groups, compare_draws
 from gamblerlab.analysis.properties import class_measures, measure_clutter
-from gamblerlab.analysis.uncertainty import rank_correlation
 from gamblerlab.columns import LABELS
 from gamblerlab.data.categories import compare_categories
 from gamblerlab.data.dataset import Dataset, Floats
 from gamblerlab.data.load import Data
 from gamblerlab.data.problems import raise_fatal
-from gamblerlab.evaluation.bootstrap import Draws, bootstrap
+from gamblerlab.evaluation.bootstrap import Draws
 from gamblerlab.evaluation.inputs import (
     Results,
     image_folder,
-    load_benchmark,
     runs_among,
     training_set,
 )
+from gamblerlab.evaluation.options import Options, load_and_draw
 from gamblerlab.evaluation.precision import AveragePrecision
-from gamblerlab.evaluation.protocol import ProtocolName
+from gamblerlab.evaluation.uncertainty import rank_correlation
 from gamblerlab.files import PathLike
 from gamblerlab.reporting.outputs import Output, Saveable
 
@@ -35,7 +34,7 @@ PROPERTIES = {"frequency": "instances", "size": "scale", "entropy": "instances_p
 PROPERTIES |= {name: name for name in ("cpl", "neighbours", "clutter")}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Correlation(Saveable):
     """How the per-class difference goes with each property of the classes.
 
@@ -51,6 +50,17 @@ class Correlation(Saveable):
     source: str  # the set that the properties describe
     proposals: str | None  # the method behind clutter
     naive: float  # the plain rank correlation with baseline AP, which noise pulls down
+
+    @property
+    def sentences(self) -> list[str]:
+        comparison = self.comparison
+        basis = [comparison.scope, comparison.basis.scored, comparison.basis.resampled]
+        return [
+            comparison.verdict,
+            f"Class properties are from {self.source}.",
+            *basis,
+            *comparison.notes,
+        ]
 
     def outputs(self) -> list[Output]:
         from gamblerlab.plots import differences
@@ -69,15 +79,17 @@ class Correlation(Saveable):
             )
         draw = partial(differences.scatter, correlations=self.correlations, caption=source)
         return [
-            *outputs,
-            Output("scatter", self.points, draw),
             Output("correlations", self.correlations),
+            Output("scatter", self.points, draw),
+            *outputs,
         ]
 
     def to_json(self) -> dict[str, Any]:
         return {
             "verdict": self.comparison.verdict,
             "scope": self.comparison.scope,
+            **self.comparison.basis.to_json(),
+            "notes": self.comparison.notes,
             "properties_from": self.source,
             "proposals": self.proposals,
             "correlations": self.correlations.to_dict("records"),
@@ -94,12 +106,7 @@ def correlate(
     train: Data | None = None,
     clutter: bool = False,
     proposals: PathLike | None = None,
-    split: str | None = None,
-    images: PathLike | None = None,
-    protocol: ProtocolName = "auto",
-    max_detections: int | None = None,
-    resamples: int = 1000,
-    seed: int = 0,
+    **options: Unpack[Options],
 ) -> Correlation:
     """Relate per-class differences to the properties of the classes, and to baseline AP.
 
@@ -107,24 +114,18 @@ def correlate(
     runs' own, or else the training split of the folder `data`. Failing those, from `data` itself.
     Clutter is among them with `proposals` for that set, or with `clutter`, which searches it.
     """
-    benchmark = load_benchmark(
-        data,
-        {"baseline": baseline, "method": method},
-        split=split,
-        protocol=protocol,
-        max_detections=max_detections,
-    )
+    sides = {"baseline": baseline, "method": method}
+    benchmark, draws = load_and_draw(data, sides, [AveragePrecision], **options)
     runs = runs_among(benchmark.results)
     learned_from = training_set(train, data, runs)
-    draws = bootstrap(benchmark, [AveragePrecision], resamples=resamples, seed=seed)
     measured = None
     if clutter or proposals:
         measured = measure_clutter(
             learned_from or benchmark.truth,
             Path(proposals) if proposals else None,
-            image_folder(images, runs, data),
+            image_folder(options.get("images"), runs, data),
         )
-    return correlate_draws(draws, train=learned_from, clutter=measured, seed=seed)
+    return correlate_draws(draws, train=learned_from, clutter=measured, seed=options.get("seed", 0))
 
 
 def correlate_draws(
@@ -160,9 +161,10 @@ def correlate_draws(
         name: (LABELS[PROPERTIES[name]], classes[name], classes["difference"])
         for name in properties.columns
     }
-    pairs[BASELINE] = _unbiased_baseline(
-        *(draws.values[name][:, draws.rows("class"), 0] for name in (baseline, method))
-    )
+    one, other = (draws.values[name][:, draws.rows("class"), 0] for name in (baseline, method))
+    partners = draws.partners(baseline, method)
+    # The held-out run's partner shares its luck, so that is held out too.
+    pairs[BASELINE] = _unbiased_baseline(one, other if partners is None else other[partners[1:]])
     points, rows = [], []
     for name, (label, x, y) in pairs.items():
         own = pd.DataFrame({"property": name, "name": classes["name"], "value": x, "difference": y})

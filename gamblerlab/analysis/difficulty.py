@@ -1,6 +1,6 @@
 """`difficulty`: how hard it is to localize each class of a dataset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,7 +27,7 @@ class Difficulty:
     data: Path
     split: str
     images: int
-    classes: pd.DataFrame
+    classes: pd.DataFrame = field(repr=False)
     proposals: str | None  # the method behind clutter; values from different ones do not compare
     notes: tuple[str, ...]
 
@@ -49,7 +49,7 @@ class Difficulty:
         return facts | {"mean": self.mean, "classes": self.classes.to_dict("records")}
 
 
-class Difficulties(list[Difficulty], Saveable):
+class Difficulties(Saveable, list[Difficulty]):
     """One for each dataset."""
 
     @property
@@ -60,12 +60,26 @@ class Difficulties(list[Difficulty], Saveable):
             for each in self
         )
 
+    @property
+    def sentences(self) -> list[str]:
+        said = []
+        for each in self:
+            method = [f"Clutter is by {each.proposals}."] if each.proposals else []
+            said.append(
+                " ".join(
+                    [f"{each.name}: {each.images:,} images of {each.split}.", *method, *each.notes]
+                )
+            )
+        if self.means["proposals"].nunique() > 1:
+            said.append("Clutter from different proposal methods does not compare.")
+        return said
+
     def outputs(self) -> list[Output]:
         from gamblerlab.plots.difficulty import distributions
 
         parts = [each.classes.assign(dataset=each.name) for each in self]
         classes = pd.concat(parts, ignore_index=True)
-        return [Output("distributions", classes, distributions), Output("means", self.means)]
+        return [Output("means", self.means), Output("distributions", classes, distributions)]
 
 
 def difficulty(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,14 +16,14 @@ from gamblerlab.data.thumbnails import Thumbnail, thumbnail
 from gamblerlab.errors import InputError
 from gamblerlab.evaluation.inputs import (
     Results,
+    Scoring,
     as_result,
     image_folder,
     load_benchmark,
     runs_among,
 )
 from gamblerlab.evaluation.matching import MatchTable, match
-from gamblerlab.evaluation.protocol import ProtocolName
-from gamblerlab.files import PathLike, file_stem
+from gamblerlab.files import file_stem
 from gamblerlab.reporting.outputs import Output, Saveable
 
 THRESHOLDS = np.arange(1, 20) / 20
@@ -37,12 +38,21 @@ class Disagreement:
     boxes: pd.DataFrame
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Disagreements(Saveable):
     better: list[Disagreement]  # where the method gains most, most first
     worse: list[Disagreement]
     errors: pd.DataFrame  # each side's misses and false alarms in every image
     confidence: pd.DataFrame  # each side's detections and their mean score above each threshold
+    min_score: float
+
+    @property
+    def sentences(self) -> list[str]:
+        gain = self.errors["gain"]
+        return [
+            f"At score {self.min_score:g}, the method makes fewer errors in {(gain > 0).sum():,} "
+            f"images, more in {(gain < 0).sum():,}, and as many in {(gain == 0).sum():,}."
+        ]
 
     def outputs(self) -> list[Output]:
         from gamblerlab.plots import detections
@@ -69,10 +79,7 @@ def viz_detections(
     *,
     count: int = 3,
     min_score: float = 0.5,
-    split: str | None = None,
-    images: PathLike | None = None,
-    protocol: ProtocolName = "auto",
-    max_detections: int | None = None,
+    **options: Unpack[Scoring],
 ) -> Disagreements:
     """Find up to `count` images in each direction, for `gamblerlab.plots.detections` to draw.
 
@@ -81,11 +88,9 @@ def viz_detections(
     if not 0 <= min_score <= 1 or count < 0:
         raise InputError("--min-score must be from 0 to 1, and --count at least 0.")
     sides = {"method": as_result(method, "method"), "baseline": as_result(baseline, "baseline")}
-    benchmark = load_benchmark(
-        data, sides, split=split, protocol=protocol, max_detections=max_detections
-    )
+    benchmark = load_benchmark(data, sides, **options)
     truth, rules = benchmark.truth, benchmark.protocol
-    folder = image_folder(images, runs_among(benchmark.results), data)
+    folder = image_folder(options.get("images"), runs_among(benchmark.results), data)
     everything = {side: benchmark.match(result).detections for side, result in sides.items()}
     shown = {side: found[found.score >= min_score] for side, found in everything.items()}
     boxes = pd.concat(
@@ -122,7 +127,7 @@ def viz_detections(
     ]
     columns = ["side", "threshold", "detections", "mean_score"]
     return Disagreements(
-        extremes(1), extremes(-1), errors, pd.DataFrame(confidence, columns=columns)
+        extremes(1), extremes(-1), errors, pd.DataFrame(confidence, columns=columns), min_score
     )
 
 

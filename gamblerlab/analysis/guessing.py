@@ -24,7 +24,7 @@ from gamblerlab.reporting.outputs import Output, Saveable
 MAX_GUESSES = 1000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Guesses(Saveable):
     """Accuracies in points, over the `pairs` of an image and a class that it shows.
 
@@ -38,6 +38,20 @@ class Guesses(Saveable):
     curves: pd.DataFrame
     classes: pd.DataFrame
     crossings: pd.DataFrame
+    split: str
+    images: int
+
+    @property
+    def sentences(self) -> list[str]:
+        said = [f"Accuracy is over {self.pairs:,} pairs of an image and a class that it shows."]
+        said += [
+            f"{row['before']} leads over the {row['classes']:,} classes of lowest CPL; "
+            f"{row['after']} leads from CPL {row['cpl']:.2f}."
+            for row in self.crossings.to_dict("records")
+        ]
+        if self.crossings.empty and self.classes["method"].nunique() > 1:
+            said.append("The curves of cumulative accuracy against CPL do not cross.")
+        return [*said, f"Scored on {self.split}: {self.images:,} images."]
 
     def outputs(self) -> list[Output]:
         from gamblerlab.plots import difficulty as plots
@@ -50,7 +64,7 @@ class Guesses(Saveable):
 
     def to_json(self) -> dict[str, Any]:
         tables = ("curves", "classes", "crossings")
-        return {"pairs": self.pairs} | {
+        return {"pairs": self.pairs, "split": self.split, "images": self.images} | {
             name: getattr(self, name).to_dict("records") for name in tables
         }
 
@@ -64,6 +78,7 @@ def guesses(
     labels: PathLike | None = None,
     exclude: PathLike | None = None,
     seed: int = 0,
+    as_is: bool = False,
 ) -> Guesses:
     """Score detectors as ILSVRC does. A detector's guesses are its best detections in the image.
 
@@ -72,7 +87,9 @@ def guesses(
     """
     if not 1 <= max_guesses <= MAX_GUESSES:
         raise InputError(f"--max-guesses must be from 1 to {MAX_GUESSES:,}.")
-    benchmark = load_benchmark(data, {"results": results}, split=split, protocol="coco")
+    benchmark = load_benchmark(
+        data, {"results": results}, split=split, protocol="coco", as_is=as_is
+    )
     benchmark = replace(benchmark, truth=with_sizes(benchmark.truth))
     truth, names = benchmark.truth, short_names([Path(each.label) for each in benchmark.results])
     included = _included(truth, exclude)
@@ -99,7 +116,14 @@ def guesses(
     }
     classes = _by_chance(truth.select(included), category[scored], located, seed)
     curves = pd.DataFrame(rows, columns=["method", "guesses", "classification", "localization"])
-    return Guesses(int(scored.sum()), curves, classes, _crossings(classes))
+    return Guesses(
+        int(scored.sum()),
+        curves,
+        classes,
+        _crossings(classes),
+        truth.split.name,
+        int(included.sum()),
+    )
 
 
 def _included(truth: Dataset, exclude: PathLike | None) -> Flags:

@@ -24,7 +24,7 @@ INSTALL = "Computing proposals needs the clutter extra: pip install 'gamblerlab[
 
 def read_proposals(path: Path, dataset: Dataset) -> Iterator[Floats]:
     """Each image's boxes, best first, from a COCO results file whose categories do not matter."""
-    found = bind(coco.read_proposals(path), dataset)
+    found = bind(coco.read_proposals(path), dataset).detections
     if len(found) == 0:
         raise InputError(f"{path} holds no proposals.")
     order = np.lexsort((-found.score, found.image))

@@ -1,16 +1,18 @@
 """One detector's scores on one dataset."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gamblerlab.data.dataset import Floats, Ints
+from gamblerlab.data.checks import BEARS_ON_SCORES
+from gamblerlab.data.dataset import Dataset, Floats, Ints
 from gamblerlab.evaluation.matching import MatchTable
 from gamblerlab.evaluation.precision import AveragePrecision, once_each
 from gamblerlab.evaluation.protocol import NO_CAP
 from gamblerlab.evaluation.recall import AverageRecall
+from gamblerlab.reporting.outputs import Output, Saveable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,7 +29,7 @@ class Verification:
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation:
+class Evaluation(Saveable):
     """AP and AR in points, `None` where undefined, with the match table that it came from."""
 
     summary: dict[str, float | None]
@@ -37,6 +39,7 @@ class Evaluation:
     recall: dict[str, float | None] = field(default_factory=dict)
     extra_notes: tuple[str, ...] = ()
     intervals: dict[str, tuple[float, float]] | None = None
+    metric: str = "AP"  # the headline figure
 
     def __repr__(self) -> str:
         shown = list(self.summary.items())[:3]
@@ -90,7 +93,37 @@ class Evaluation:
         """What a reader should know besides the figures."""
         verified = [self.verification.explanation] if self.verification else []
         table = self.matches
-        return [*self.extra_notes, *cap_notes(table), *absent_class_notes(table), *verified]
+        own = [*cap_notes(table), *absent_class_notes(table), *label_notes(table.truth)]
+        if not len(table.detections):
+            own.insert(0, "The results are empty, so they score 0.")
+        return [*self.extra_notes, *own, *verified]
+
+    @property
+    def sentences(self) -> list[str]:
+        value, ends = (
+            (self.summary | self.recall)[self.metric],
+            (self.intervals or {}).get(self.metric),
+        )
+        figure = "undefined" if value is None else f"{value:.2f}"
+        if ends and not np.isnan(ends[0]):
+            figure += f" (95% interval {ends[0]:.2f} to {ends[1]:.2f})"
+        kind = "Mask" if self.iou_type == "segm" else "Box"
+        said = [
+            f"{kind} {self.metric} is {figure} on {self.split}: {self.images:,} images and "
+            f"{self.instances:,} true boxes, by the {self.matches.protocol.name} rules."
+        ]
+        if absent := sum(not row["instances"] for row in self.class_rows):
+            said.append(f"Classes with no true box, left out of the mean: {absent:,}.")
+        return [*said, *self.notes]
+
+    def outputs(self) -> list[Output]:
+        from gamblerlab.plots import forest
+
+        figures = self.summary | self.recall
+        summary: dict[str, Any] = {"name": list(figures), "value": list(figures.values())}
+        for at, end in enumerate(("low", "high") if self.intervals else ()):
+            summary[end] = [(self.intervals or {}).get(name, (None, None))[at] for name in figures]
+        return [Output("summary", summary), Output("classes", self.classes, forest.classes)]
 
     def to_json(self) -> dict[str, Any]:
         protocol = self.matches.protocol
@@ -102,6 +135,7 @@ class Evaluation:
         if self.verification:
             content["verification"] = self.verification
         return content | {
+            "metric": self.metric,
             "split": self.split,
             "images": self.images,
             "instances": self.instances,
@@ -121,6 +155,15 @@ def class_instances(table: MatchTable) -> Ints:
     """The true boxes that count, per class."""
     truth = table.truth
     return np.bincount(truth.objects.category[table.counted[:, 0]], minlength=len(truth.names))
+
+
+def label_notes(truth: Dataset) -> list[str]:
+    """The faults in the labels that move a score. They name no path, as runs store them."""
+    return [
+        str(replace(each, file="In the labels"))
+        for each in truth.problems
+        if each.kind in BEARS_ON_SCORES
+    ]
 
 
 def absent_class_notes(table: MatchTable) -> list[str]:

@@ -1,5 +1,6 @@
 """What all figures share: colours, axes, and text that stays text."""
 
+import io
 from collections.abc import Iterable
 from functools import cache
 from itertools import cycle
@@ -20,8 +21,17 @@ MAX_NAME_LENGTH = 24
 _BASE_FONT = "DejaVu Sans"
 
 
+class _Figure(Figure):
+    """A notebook shows a figure that pyplot did not make only if it can draw itself."""
+
+    def _repr_png_(self) -> bytes:
+        stream = io.BytesIO()
+        self.savefig(stream, format="png", dpi=110)
+        return stream.getvalue()
+
+
 def new_figure(width: float, height: float, dpi: int = 150) -> Figure:
-    return Figure(figsize=(width, height), dpi=dpi, layout="constrained")
+    return _Figure(figsize=(width, height), dpi=dpi, layout="constrained")
 
 
 def axes_for(ax: Axes | None, width: float = 6.4, height: float = 3.6) -> Axes:
@@ -41,15 +51,17 @@ def name_classes(ax: Axes, names: list[str], order: str) -> None:
     ax.set_xlabel(f"Classes, by {order}")
     if len(names) > MAX_NAMED:
         return
-    short = [
-        name[: MAX_NAME_LENGTH - 1] + "…" if len(name) > MAX_NAME_LENGTH else name for name in names
-    ]
+    short = list(map(shortened, names))
     upright = len(names) * max(map(len, short), default=0) <= 70
     shown = [literal(name) for name in short]
     ax.set_xticks(range(1, len(names) + 1), [text for text, _ in shown])
     ax.tick_params("x", labelrotation=0 if upright else 90, labelsize=7 if len(names) > 30 else 9)
     for label, (_, properties) in zip(ax.get_xticklabels(), shown, strict=True):
         label.set(**properties)
+
+
+def shortened(name: str, length: int = MAX_NAME_LENGTH) -> str:
+    return name[: length - 1] + "…" if len(name) > length else name
 
 
 def literal(text: str) -> tuple[str, dict[str, Any]]:

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
 
-from gamblerlab.plots import style
+from gamblerlab.plots import forest, style
 
 _DODGE = 4  # points
 _FIGURES = {
@@ -14,6 +15,14 @@ _FIGURES = {
     "AP": "Validation AP",
     "multiple": "Winnings, x uniform",
 }
+
+
+def study(table: pd.DataFrame, swept: str | None, baseline: str) -> Figure | Axes:
+    """A study's table: along its sweep, or else as each arm's difference from the baseline."""
+    arms = table[table["arm"] != baseline]
+    if swept and len(arms):
+        return sweep(arms, swept, baseline)
+    return forest.differences(table.assign(name=table["label"]))
 
 
 def sweep(table: pd.DataFrame, swept: str, baseline: str) -> Figure:

@@ -1,13 +1,19 @@
 """What a result saves: tables, the figures drawn from them, and texts."""
 
+import html
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gamblerlab.errors import InputError
+from gamblerlab.errors import InputError, unknown_name
 from gamblerlab.files import PathLike, claim_file, write_bytes
-from gamblerlab.tables import Table, write_csv
+from gamblerlab.tables import Table, as_frame, write_csv
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SHOWN_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -49,14 +55,48 @@ def claim_folder(folder: Path, files: Iterable[str], *, overwrite: bool) -> None
 
 
 class Saveable:
-    """A result with tables and figures."""
+    """A result with sentences, tables and figures. As a dataclass it needs `repr=False`."""
+
+    @property
+    def sentences(self) -> list[str]:
+        """What it found, the main thing first."""
+        return []
 
     def outputs(self) -> list[Output]:
         raise NotImplementedError
 
+    def drawings(self) -> list[Output]:
+        return [each for each in self.outputs() if each.draw]
+
+    def tables(self) -> "dict[str, pd.DataFrame]":
+        """Each of its tables, by name."""
+        return {
+            each.name: as_frame(each.table) for each in self.outputs() if each.table is not None
+        }
+
     def figures(self) -> dict[str, Any]:
-        """Each matplotlib figure that `save` writes, by name."""
-        return {each.name: each.figure() for each in self.outputs() if each.draw}
+        """Each of its matplotlib figures, by name."""
+        return {each.name: each.figure() for each in self.drawings()}
+
+    def plot(self, name: str | None = None) -> Any:
+        """Its first figure, or the one of that name."""
+        drawings = {each.name: each for each in self.drawings()}
+        if name is not None and name not in drawings:
+            raise unknown_name("figure", name, drawings)
+        return drawings[name or next(iter(drawings))].figure()
+
+    def __repr__(self) -> str:
+        return f"<{': '.join([type(self).__name__, *self.sentences[:1]])}>"
+
+    def _repr_html_(self) -> str:
+        said = [f"<p>{html.escape(each)}</p>" for each in self.sentences]
+        tables = []
+        for at, (name, table) in enumerate(self.tables().items()):
+            body = table.round(2).to_html(index=False, max_rows=SHOWN_ROWS, na_rep="-")
+            start = "<details open>" if at == 0 else "<details>"
+            tables.append(f"{start}<summary>{html.escape(name)}</summary>{body}</details>")
+        # Jupyter would read dollar signs in users' names as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(said + tables)}</div>'
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> list[Path]:
         """Write its tables and figures into `folder`, as the command's `--out` does."""

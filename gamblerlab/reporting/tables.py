@@ -10,6 +10,7 @@ from tabulate import tabulate
 
 if TYPE_CHECKING:
     from gamblerlab.analysis.comparison import Comparison
+    from gamblerlab.analysis.ranking import Leaderboard
 
 Rows = list[list[str]]  # the header first
 
@@ -26,17 +27,19 @@ _LATEX = {
 } | {character: f"\\{character}" for character in "&%$#_{}"}
 
 
-def _judgement(row: Mapping[Any, Any], evidence: str) -> list[str]:
+def _gap(row: Mapping[Any, Any], evidence: str) -> list[str]:
     judged = not pd.isna(row["low"])
     level = "<0.001" if row[evidence] < 0.001 else f"{row[evidence]:.3f}"
     return [
-        f"{row['baseline']:.2f}",
-        f"{row['method']:.2f}",
         f"{row['difference']:+.2f}",
         f"{row['low']:+.2f} to {row['high']:+.2f}" if judged else "-",
         level if judged else "-",
         row["verdict"],
     ]
+
+
+def _judgement(row: Mapping[Any, Any], evidence: str) -> list[str]:
+    return [f"{row['baseline']:.2f}", f"{row['method']:.2f}", *_gap(row, evidence)]
 
 
 def _rows(table: pd.DataFrame, title: str) -> Rows:
@@ -71,10 +74,46 @@ def study_rows(table: pd.DataFrame) -> Rows:
     ]
 
 
-def display_tables(comparison: "Comparison") -> tuple[Rows, Rows]:
-    """The summary, and the classes from the largest gain to the largest loss."""
+def display_tables(comparison: "Comparison") -> list[Rows]:
+    """The summary, the classes from the largest gain to the largest loss, and any slices."""
     classes = comparison.classes.sort_values("difference", ascending=False, kind="stable")
-    return _rows(comparison.summary, "figure"), _rows(classes, "class")
+    tables = [_rows(comparison.summary, "figure"), _rows(classes, "class")]
+    if len(comparison.slices):
+        tables.append(_rows(comparison.slices, f"{comparison.metric} in slice"))
+    return tables
+
+
+def leaderboard_rows(board: "Leaderboard") -> tuple[Rows, set[tuple[int, int]]]:
+    """The table, and the cells of the figures that no other method clearly beats."""
+    others = [name for name in board.unbeaten.columns if name != board.metric]
+    rows = [["method", "runs", board.metric, "95% interval", *others, "rank"]]
+    for row in board.methods.to_dict("records"):
+        best, worst = row["best_rank"], row["worst_rank"]
+        rows.append(
+            [
+                " ".join(row["name"].split()),
+                str(row["runs"]),
+                f"{row[board.metric]:.2f}",
+                "-" if pd.isna(row["low"]) else f"{row['low']:.2f} to {row['high']:.2f}",
+                *(f"{row[name]:.2f}" for name in others),
+                str(best) if best == worst else f"{best} to {worst}",
+            ]
+        )
+    columns = {name: rows[0].index(name, 2) for name in board.unbeaten.columns}
+    bold = {
+        (at, column)
+        for name, column in columns.items()
+        for at, flag in enumerate(board.unbeaten[name], 1)
+        if flag
+    }
+    return rows, bold
+
+
+def pair_rows(pairs: pd.DataFrame) -> Rows:
+    return [["pair", "difference", "95% interval", "q", "verdict"]] + [
+        [" ".join(f"{row['method']} against {row['baseline']}".split()), *_gap(row, "q")]
+        for row in pairs.to_dict("records")
+    ]
 
 
 def escape_markdown(text: str) -> str:

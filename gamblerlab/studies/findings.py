@@ -1,24 +1,29 @@
 """What a set of runs shows: each arm against the baseline, at each value of the sweep."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gamblerlab.analysis.comparison import Comparison, rare_group
 from gamblerlab.analysis.correlation import Correlation, correlate_draws
-from gamblerlab.analysis.uncertainty import ALPHA, q_values
 from gamblerlab.data.dataset import Dataset
+from gamblerlab.data.results.bind import WithheldError
 from gamblerlab.evaluation.bootstrap import bootstrap
 from gamblerlab.evaluation.inputs import load_benchmark, runs_among, training_set
 from gamblerlab.evaluation.precision import AveragePrecision
+from gamblerlab.evaluation.uncertainty import ALPHA, q_values
+from gamblerlab.reporting.outputs import Output, Saveable
 from gamblerlab.runs.folder import RunFolder
 from gamblerlab.studies.design import Value
 
 RESAMPLES = 1000
+_FIGURES = ["baseline", "method", "difference", "low", "high", "method_low", "method_high"]
+_FIGURES += ["baseline_low", "baseline_high", "p"]
 Groups = Mapping[tuple[str, Value | None], list[Path]]  # finished runs by arm and value
 
 
@@ -31,15 +36,34 @@ class Contrast:
     value: Value | None
     reference: list[Path]
     runs: list[Path]
-    correlation: Correlation
+    scores: tuple[list[float], list[float]]  # each run's AP: the reference's, then the arm's
+    correlation: Correlation | None
+    withheld: str | None = None  # why there is no correlation, and no comparison
 
     @property
     def comparison(self) -> Comparison:
+        if self.correlation is None:
+            raise WithheldError(self.withheld)
         return self.correlation.comparison
 
+    @property
+    def row(self) -> dict[str, Any]:
+        if self.withheld:
+            baseline, method = (float(np.mean(each)) for each in self.scores)
+            figures = dict.fromkeys(_FIGURES, np.nan) | {"baseline": baseline, "method": method}
+            return figures | {
+                "difference": method - baseline,
+                "verdict": "withheld",
+                "paired": False,
+            }
+        headline = self.comparison.headline
+        return {name: headline[name] for name in (*_FIGURES, "verdict")} | {
+            "paired": self.comparison.paired
+        }
 
-@dataclass(frozen=True)
-class Findings:
+
+@dataclass(frozen=True, repr=False)
+class Findings(Saveable):
     title: str
     swept: str | None
     baseline: str
@@ -50,11 +74,13 @@ class Findings:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row per arm and value: both APs, their difference, its interval and `q`, and times."""
+        """A row per arm and value: both APs, their difference, its interval and `q`, and times.
+
+        `baseline_runs` and `method_runs` list each run's AP.
+        """
         rows = []
         for each in self.contrasts:
-            overall = each.comparison.summary.iloc[0].drop(["name", "group", "instances", "images"])
-            seeds = dict(zip(("baseline_seeds", "seeds"), each.comparison.runs, strict=True))
+            seeds = {"baseline_seeds": len(each.reference), "seeds": len(each.runs)}
             published = {
                 "published": self.published.get((each.arm, each.value), np.nan),
                 "published_baseline": self.published.get((self.baseline, each.value), np.nan),
@@ -64,7 +90,9 @@ class Findings:
                 for name, runs in (("baseline_minutes", each.reference), ("minutes", each.runs))
             }
             own = {"label": each.label, "arm": each.arm, "value": each.value}
-            row = own | seeds | overall.to_dict() | minutes
+            row = own | seeds | each.row | minutes
+            for name, scores in zip(("baseline_runs", "method_runs"), each.scores, strict=True):
+                row[name] = " ".join(f"{score:.3f}" for score in scores)
             rows.append(row | (published if self.published else {}))
         table = pd.DataFrame(rows)
         if rows:
@@ -78,6 +106,8 @@ class Findings:
             return (
                 "No arm and its baseline both have a finished run, so there is nothing to compare."
             )
+        if all(each.withheld for each in self.contrasts):
+            return f"The verdict is withheld. {self.contrasts[0].withheld}"
         if len(self.contrasts) == 1:
             return self.contrasts[0].comparison.verdict
         count, table = len(self.contrasts), self.table
@@ -90,6 +120,22 @@ class Findings:
         if not clear:
             return f"None of the {count} comparisons with the baseline shows a clear difference."
         return f"Of {count} comparisons with the baseline, {len(clear)} clear: {'; '.join(clear)}."
+
+    @property
+    def sentences(self) -> list[str]:
+        judged = [each.comparison for each in self.contrasts if not each.withheld]
+        said = [
+            line
+            for each in judged
+            for line in (each.scope, each.basis.scored, each.basis.resampled)
+        ]
+        return [self.verdict, *dict.fromkeys(said)]
+
+    def outputs(self) -> list[Output]:
+        from gamblerlab.plots import sweeps
+
+        draw = partial(sweeps.study, swept=self.swept, baseline=self.baseline)
+        return [Output("results", self.table, draw)]
 
 
 def label_of(arm: str, swept: str | None, value: Value | None) -> str:
@@ -114,7 +160,7 @@ def contrast_all(
     pairs = [each for each in pairs if groups.get(each[1]) and groups[each[2]]]
     if not pairs:
         return []
-    names = {key: repr(key) for key, runs in groups.items() if runs}
+    names = {key: label_of(key[0], swept, key[1]) for key, runs in groups.items() if runs}
     benchmark = load_benchmark(data, {name: groups[key] for key, name in names.items()})
     draws = bootstrap(benchmark, [AveragePrecision], resamples=RESAMPLES)
     learned_from: dict[str, Dataset | None] = {}  # by the fingerprint of a run's data
@@ -124,12 +170,17 @@ def contrast_all(
         run = runs_among(results)[0]
         if run.record.fingerprint not in learned_from:
             learned_from[run.record.fingerprint] = training_set(None, data, [run])
-        correlation = correlate_draws(
-            draws,
-            names[reference],
-            names[own],
-            train=learned_from[run.record.fingerprint],
-            groups=rare_group(None, results, draws.truth),
-        )
-        contrasts.append(Contrast(label, *own, groups[reference], groups[own], correlation))
+        one, other = (draws.values[names[key]][:, 0, 0].tolist() for key in (reference, own))
+        contrast = Contrast(label, *own, groups[reference], groups[own], (one, other), None)
+        try:
+            correlation = correlate_draws(
+                draws,
+                names[reference],
+                names[own],
+                train=learned_from[run.record.fingerprint],
+                groups=rare_group(None, results, draws.truth),
+            )
+            contrasts.append(replace(contrast, correlation=correlation))
+        except WithheldError as error:
+            contrasts.append(replace(contrast, withheld=str(error)))
     return contrasts

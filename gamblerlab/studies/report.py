@@ -11,7 +11,8 @@ import numpy as np
 import tomli_w
 
 from gamblerlab.errors import InputError
-from gamblerlab.evaluation.inputs import load_truth
+from gamblerlab.evaluation.inputs import as_results, load_truth
+from gamblerlab.evaluation.own_runs import difference
 from gamblerlab.files import PathLike, Paths, as_paths, claim_file, short_names, write_bytes
 from gamblerlab.inference.bet_maps import viz_bets
 from gamblerlab.inference.diagnose import diagnose
@@ -27,7 +28,6 @@ from gamblerlab.training.method import has_gambler
 
 log = logging.getLogger(__name__)
 
-DIAGNOSED_IMAGES, DIAGNOSED_BATCHES = 100, 4
 PUBLISHED_CLASSES = {"thesis-coco": (80, "person"), "thesis-lvis": (1230, "acorn")}
 
 
@@ -45,7 +45,7 @@ def report(
     `data` says where their data lies now, if it has moved.
     """
     folder = Path(folder)
-    sides = as_paths(baseline), as_paths(method)
+    sides = _runs(baseline), _runs(method)
     place = None if data is None else Path(data)
     if manifest.is_study(folder) and not any(sides):
         record = manifest.read_manifest(folder)
@@ -65,13 +65,17 @@ def report(
         *(_details(at, each, findings, place) for at, each in enumerate(findings.contrasts, 1)),
     ]
     sections.append(Section("To run it again", blocks=[*recipe, *_settings(findings)], folded=True))
-    remarks = list(dict.fromkeys(each.comparison.scope for each in findings.contrasts))
+    remarks = findings.sentences[1:]
     page = render(
         findings.title, findings.verdict, remarks, findings.failures, sections, folder / "figures"
     )
     write_csv(folder / "results.csv", findings.table)
     write_bytes(folder / "report.html", page.encode())
     return findings
+
+
+def _runs(given: Paths) -> list[Path]:
+    return [Path(each.label) for path in as_paths(given) for each in as_results(path, "")]
 
 
 def _data_of(record: manifest.Manifest, named: Path | None) -> Path:
@@ -112,7 +116,7 @@ def _of_study(folder: Path, record: manifest.Manifest, data: Path) -> Findings:
     published = {}
     preset = design.settings.get("preset", "")
     if contrasts and preset in design.published:
-        names = contrasts[0].comparison.classes["name"]
+        names = load_truth(data, None, [RunFolder(contrasts[0].runs[0])]).names
         count, sample = PUBLISHED_CLASSES.get(preset, (len(names), names[0]))
         for arm, values in (
             design.published[preset].items() if len(names) == count and sample in set(names) else ()
@@ -125,19 +129,31 @@ def _of_study(folder: Path, record: manifest.Manifest, data: Path) -> Findings:
 
 
 def _sides_in(folder: Path) -> tuple[list[Path], list[Path]]:
-    """Runs without a Gambler against runs with one; or else the first of two against the second."""
-    runs = [RunFolder(path.parent) for path in sorted(folder.glob("*/run.json"))]
-    sides = [
-        [run.path for run in runs if run.settings.gambler.enabled == own] for own in (False, True)
-    ]
-    kinds = {msgspec.structs.replace(run.settings, seed=0) for run in runs}
-    if all(sides) and len(kinds) == 2:
-        return sides[0], sides[1]
-    if len(runs) == 2:
-        return [runs[0].path], [runs[1].path]
-    raise InputError(
-        f"{folder} is neither a study nor a pair of runs. Name --baseline and --method."
-    )
+    """The seeds of two methods. The baseline is the one without a Gambler, or else the first."""
+    methods: list[list[RunFolder]] = []
+    for run in (RunFolder(path.parent) for path in sorted(folder.glob("*/run.json"))):
+        if alike := next((own for own in methods if not difference(own[0], run)), None):
+            alike.append(run)
+        else:
+            methods.append([run])
+    if len(methods) == 1 and len(methods[0]) == 2:
+        methods = [[run] for run in methods[0]]
+    if len(methods) > 2:
+        first, *others = (own[0] for own in methods[:4])
+        kinds = "; ".join(
+            f"{run.path.name} differs from {first.path.name} in {difference(first, run)}"
+            for run in others
+        )
+        raise InputError(
+            f"{folder} holds runs of {len(methods)} methods, not two: {kinds}. "
+            "Name --baseline and --method, or use `leaderboard`."
+        )
+    if len(methods) < 2:
+        raise InputError(
+            f"{folder} is neither a study nor a pair of runs. Name --baseline and --method."
+        )
+    baseline, method = sorted(methods, key=lambda own: own[0].settings.gambler.enabled)
+    return [run.path for run in baseline], [run.path for run in method]
 
 
 def _of_runs(baseline: list[Path], method: list[Path], data: Path | None) -> Findings:
@@ -157,15 +173,8 @@ def _overview(findings: Findings) -> Section:
         return Section("Results")
     table, plots = findings.table, []
     if findings.swept:
-        draw = partial(sweeps.sweep, swept=findings.swept, baseline=findings.baseline)
-        plots.append(
-            Plot(
-                "sweep",
-                "AP along the sweep, with 95% intervals.",
-                draw,
-                table[table["arm"] != findings.baseline],
-            )
-        )
+        draw = partial(sweeps.study, swept=findings.swept, baseline=findings.baseline)
+        plots.append(Plot("sweep", "AP along the sweep, with 95% intervals.", draw, table))
     # Runs that several values share, as the baseline's often are, get one curve.
     cells: dict[tuple[Path, ...], list[Any]] = {}
     for key, runs in findings.groups.items():
@@ -189,6 +198,10 @@ def _overview(findings: Findings) -> Section:
 
 def _details(at: int, contrast: Contrast, findings: Findings, data: Path | None) -> Section:
     related = contrast.correlation
+    if related is None:
+        return Section(
+            contrast.label, sentences=[f"The verdict is withheld. {contrast.withheld}"], folded=True
+        )
     source = f"Class properties are from {related.source}."
     by_frequency = partial(differences.sorted_classes, by="frequency", label="Instances")
     scatter = partial(differences.scatter, correlations=related.correlations)
@@ -207,7 +220,7 @@ def _details(at: int, contrast: Contrast, findings: Findings, data: Path | None)
         if contrast.arm != findings.baseline
         else contrast.label,
         list(display_tables(contrast.comparison)),
-        [contrast.comparison.verdict, *contrast.comparison.remarks[1:]],
+        [contrast.comparison.verdict, *contrast.comparison.remarks[3:]],
         plots,
         folded=len(findings.contrasts) > 1,
         parts=[Section("What the Gambler learned", [], sentences, shown)] if sentences else [],
@@ -219,7 +232,7 @@ def _betting(at: int, path: Path, data: Path | None) -> tuple[list[str], list[Pl
     if not has_gambler(run.settings) or "weighting" in run.record.own_parts:
         return [], []
     try:
-        diagnosis = diagnose(path, data, limit=DIAGNOSED_IMAGES, batches=DIAGNOSED_BATCHES)
+        diagnosis = diagnose(path, data)
         val = load_truth(data, None, [run])
         [own] = viz_bets(
             path, data=data, chosen=[val.image_ids[np.bincount(val.objects.image).argmax()]]

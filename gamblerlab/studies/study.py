@@ -15,6 +15,7 @@ import pandas as pd
 
 from gamblerlab.errors import InputError, unknown_name
 from gamblerlab.files import PathLike, file_stem
+from gamblerlab.reporting.outputs import Output, Saveable
 from gamblerlab.runs.folder import RunFolder
 from gamblerlab.runs.resolve import choose, flatten
 from gamblerlab.runs.sources import choose_sources
@@ -32,8 +33,8 @@ log = logging.getLogger(__name__)
 EXECUTORS = ("here", "slurm", "local")
 
 
-@dataclass(frozen=True)
-class Study:
+@dataclass(frozen=True, repr=False)
+class Study(Saveable):
     """`runs` has a row per arm, value and seed, with its `run` folder and its `status`.
 
     After a dry run it also has the estimated `minutes` left, and there are no `findings`.
@@ -42,6 +43,14 @@ class Study:
     runs: pd.DataFrame
     findings: Findings | None
     folder: Path
+
+    @property
+    def sentences(self) -> list[str]:
+        left = self.runs["run"][self.runs["status"] != "finished"].nunique()
+        return self.findings.sentences if self.findings else [f"{left:,} runs are left to train."]
+
+    def outputs(self) -> list[Output]:
+        return [*(self.findings.outputs() if self.findings else []), Output("runs", self.runs)]
 
 
 @overload
@@ -86,10 +95,12 @@ def study(  # type: ignore[misc]
         claim(folder, each)
     own = _name_arms(weightings, [arm for each in designs.values() for arm in each.arms])
     rules = choose(flatten(next(iter(designs.values())).settings) | overrides)[1].validation
-    sources, whole = choose_sources(
-        Path(data), split, Path(val) if val else None, val_split, Path(images) if images else None
-    )
-    training_data = load_training_data(sources, whole, rules, val_chosen=bool(val or val_split))
+    # A study that has started keeps its own held-out images, and is not stopped by a leak now.
+    stored = next((read_manifest(folder).sources for folder in designs if is_study(folder)), None)
+    named = split, Path(val) if val else None, val_split, Path(images) if images else None
+    sources, whole = choose_sources(Path(data), *named, stored=stored)
+    chosen = bool(val or val_split or stored)
+    training_data = load_training_data(sources, whole, rules, val_chosen=chosen)
     homes = sorted(filter(is_study, out.glob("*"))) if several else []
     planner = Planner(sources, training_data, overrides, own, homes)
     plans = [planner.plan(_extended(each, seeds, own), folder) for folder, each in designs.items()]

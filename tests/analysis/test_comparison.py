@@ -101,14 +101,16 @@ def test_lvis_gets_its_frequency_groups(tmp_path):
     )
 
 
-def test_runs_bring_their_data_their_rare_classes_and_their_training_set(
-    scenes, tiny_run, tmp_path
-):
+def test_runs_bring_their_data_their_rare_classes_and_their_training_set(stored_runs, tmp_path):
+    scenes, learned = stored_runs / "scenes", stored_runs / "gambler"
     tail = make_long_tail(scenes, tmp_path / "tail.json", classes=2).classes
-    train(tmp_path / "tail.json", tmp_path / "run", settings=TINY)
-    summary = compare(None, tmp_path / "run", tiny_run, resamples=20).to_json()
-    assert [group["name"] for group in summary["groups"]] == ["long tail"]
-    result = correlate(None, tmp_path / "run", tiny_run, resamples=20)
+    train(
+        tmp_path / "tail.json", tmp_path / "run", settings=TINY | {"validation.max_detections": 20}
+    )
+    for sides in ((tmp_path / "run", learned), (learned, tmp_path / "run")):
+        summary = compare(scenes, *sides, resamples=20).to_json()
+        assert [group["name"] for group in summary["groups"]] == ["long tail"]
+    result = correlate(scenes, tmp_path / "run", learned, resamples=20)
     assert result.source == "the training set (tail)"
     assert (
         result.classes["frequency"].tolist()

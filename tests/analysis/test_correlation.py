@@ -6,6 +6,7 @@ import pytest
 from gamblerlab import correlate, load_dataset
 from gamblerlab.analysis.correlation import correlate_draws
 from gamblerlab.evaluation.bootstrap import Draws
+from gamblerlab.evaluation.clusters import Clusters
 from gamblerlab.evaluation.metrics import Figure
 from gamblerlab.plots import differences
 from support import coco, perfect, write
@@ -59,7 +60,7 @@ def simulate(tmp_path_factory):
 
         sides = side(true, runs[0]), side(true + slope * (true - 40), runs[1])
         values = dict(zip(("baseline", "method"), sides, strict=True))
-        return correlate_draws(Draws(truth, figures, values, {name: [] for name in values}))
+        return correlate_draws(Draws(truth, figures, values, Clusters(np.arange(25))))
 
     return run
 

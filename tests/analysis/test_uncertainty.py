@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gamblerlab.analysis.uncertainty import estimate, q_values, rank_correlation
+from gamblerlab.evaluation.uncertainty import estimate, q_values, rank_correlation
 
 MANY = np.array([1e9])
 

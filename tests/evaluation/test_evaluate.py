@@ -123,11 +123,12 @@ def test_wrong_results_name_their_cause(score, change, message):
 def test_class_indices_that_happen_to_be_valid_ids_are_caught(score):
     boxes = [(image, 1 + image % 2, (10, 10, 30, 30)) for image in range(30)]
     truth = coco(boxes, range(30), {0: "animals", 1: "cat", 2: "dog"})
-    with pytest.raises(InputError, match="one too low"):
+    with pytest.raises(InputError, match=r"one too low|indices from 1"):
         score(truth, [each | {"category_id": each["category_id"] - 1} for each in perfect(truth)])
-    # A detector that is merely bad gets its score.
     swapped = [each | {"category_id": 3 - each["category_id"]} for each in perfect(truth)]
-    assert score(truth, swapped).summary["AP"] == 0
+    with pytest.raises(InputError, match="'cat' lies on 'dog'"):
+        score(truth, swapped)
+    assert score(truth, swapped, as_is=True).summary["AP"] == 0
 
 
 def test_lvis_without_its_lists_is_refused_unless_scored_as_coco(score):
@@ -165,7 +166,7 @@ def test_a_run_is_not_scored_on_other_images_that_share_its_ids(tiny_run, scenes
 
 def test_results_without_data_or_from_an_unfinished_run(tiny_run, tmp_path):
     with pytest.raises(InputError, match="Name the dataset"):
-        evaluate(None, tiny_run / "results.json")
+        evaluate(None, shutil.copy(tiny_run / "results.json", tmp_path))
     shutil.copytree(tiny_run, tmp_path / "run", ignore=shutil.ignore_patterns("results.json"))
     with pytest.raises(InputError, match="has not finished"):
         evaluate(None, tmp_path / "run")

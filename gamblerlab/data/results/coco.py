@@ -1,4 +1,4 @@
-"""COCO results: a list of records, in a file or in memory."""
+"""COCO results, as pycocotools, detectron2, mmdetection, SAHI and Ultralytics write them."""
 
 import re
 from collections import defaultdict
@@ -7,13 +7,13 @@ from dataclasses import replace
 from itertools import count
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 import numpy as np
 
 from gamblerlab.data.coco import Box, CategoryId, box_column, column
-from gamblerlab.data.dataset import ImageId, Ints
+from gamblerlab.data.dataset import Floats, ImageId, Ints
 from gamblerlab.data.results.detections import Detections, RawDetections
 from gamblerlab.errors import InputError
 from gamblerlab.files import convert, decode_json, map_json, write_json
@@ -21,13 +21,27 @@ from gamblerlab.files import convert, decode_json, map_json, write_json
 _EXPECTED = "a COCO results file (a list of image_id, category_id, bbox and score)"
 _PIECE_BYTES = 1 << 18
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
+_OBJECT = re.compile(rb"\s*\{")
+_MASK = re.compile(rb'"segmentation"\s*:\s*(\{|\[\s*\[)')
 
 
-class Record(msgspec.Struct, gc=False):
+class Record(msgspec.Struct, gc=False, omit_defaults=True):
     image_id: ImageId
     category_id: CategoryId
     bbox: Box
     score: float
+    file_name: str | None = None
+    category_name: str | None = None
+
+
+class MaskRecord(msgspec.Struct, gc=False):
+    image_id: ImageId
+    category_id: CategoryId
+    segmentation: dict[str, Any] | list[Any]
+    score: float
+    bbox: Annotated[list[float], msgspec.Meta(max_length=4)] | None = None
+    file_name: str | None = None
+    category_name: str | None = None
 
 
 class Proposal(msgspec.Struct, gc=False):
@@ -37,11 +51,87 @@ class Proposal(msgspec.Struct, gc=False):
     bbox: Box
     score: float = 0
     category_id: ClassVar[int] = 0
+    file_name: ClassVar[None] = None
+    category_name: ClassVar[None] = None
 
 
-def _pieces(path: Path, shape: Any) -> Iterator[list[Any]]:
+class _Image(msgspec.Struct):
+    id: ImageId
+    file_name: str | None = None
+
+
+class _Category(msgspec.Struct):
+    id: CategoryId
+    name: str | None = None
+
+
+class _Document(msgspec.Struct):
+    """A COCO file whose annotations carry scores."""
+
+    annotations: list[dict[str, Any]]
+    images: list[_Image] = []
+    categories: list[_Category] = []
+
+
+def holds_only_masks(path: Path) -> bool:
+    start = bytes(map_json(path)[:_PIECE_BYTES])
+    return bool(_MASK.search(start)) and not re.search(rb'"bbox"\s*:\s*\[\s*[^\]\s]', start)
+
+
+def read_results(path: Path, *, masks: bool = False) -> RawDetections:
+    content = map_json(path)
+    if _OBJECT.match(content):
+        document = decode_json(path, content, dict[str, Any], _EXPECTED)
+        return read_document(str(path), document, masks=masks)
+    has_masks = bool(_MASK.search(content[:_PIECE_BYTES]))
+    if masks and not has_masks and _BETWEEN_RECORDS.search(content):
+        raise InputError(f"{path} holds no masks. Score its boxes with --iou-type bbox.")
+    pieces = _pieces(path, content, list[MaskRecord] if masks else list[Record])
+    return replace(_columns(str(path), pieces, masks=masks), has_masks=has_masks)
+
+
+def read_proposals(path: Path) -> RawDetections:
+    """The file's boxes, whatever their categories."""
+    pieces = _pieces(path, map_json(path), list[Proposal])
+    return replace(_columns(str(path), pieces, masks=False), categories=None)
+
+
+def read_records(origin: str, records: Sequence[Any], *, masks: bool = False) -> RawDetections:
+    shape: Any = list[MaskRecord] if masks else list[Record]
+    try:
+        checked = msgspec.convert(records, shape, strict=False)
+    except msgspec.ValidationError:  # arrays, tensors and their scalars become plain values
+        plain = [
+            {key: _plain(value) for key, value in each.items()} if isinstance(each, dict) else each
+            for each in records
+        ]
+        checked = convert(origin, plain, shape, "a list of COCO results")
+    has_masks = bool(records) and bool(records[0].get("segmentation"))
+    return replace(_columns(origin, [checked], masks=masks), has_masks=has_masks)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def read_document(origin: str, content: Any, *, masks: bool = False) -> RawDetections:
+    document = convert(origin, content, _Document, _EXPECTED)
+    if document.annotations and not any("score" in each for each in document.annotations):
+        raise InputError(
+            f"{origin} has no scores, so it holds labels and not results. AP ranks detections "
+            "by their scores. Are DATA and RESULTS the wrong way round?"
+        )
+    raw = read_records(origin, document.annotations, masks=masks)
+    files = {each.id: each.file_name for each in document.images if each.file_name}
+    names = {each.id: each.name for each in document.categories if each.name is not None}
+    return replace(raw, files=files | raw.files, names=raw.names | names)  # type: ignore[operator]
+
+
+def _pieces(path: Path, content: memoryview, shape: Any) -> Iterator[list[Any]]:
     """The file's records a few thousand at a time, so that they are never all objects at once."""
-    content, start = map_json(path), 0
+    start = 0
     while cut := _BETWEEN_RECORDS.search(content, start + _PIECE_BYTES):
         piece = b"".join([b"[" if start else b"", content[start : cut.start() + 1], b"]"])
         try:
@@ -53,42 +143,57 @@ def _pieces(path: Path, shape: Any) -> Iterator[list[Any]]:
     try:
         yield decode_json(path, rest, shape, _EXPECTED)
     except InputError:
+        if re.search(rb'"image_id"\s*:\s*null', content[:_PIECE_BYTES]):
+            raise InputError(
+                f"{path} does not say which image each detection is in: its image_id is null. "
+                "With SAHI, pass --dataset_json_path."
+            ) from None
         decode_json(path, content, shape, _EXPECTED)  # to say where it is in the whole file
         raise
 
 
-def read_results(path: Path) -> RawDetections:
-    return _columns(str(path), _pieces(path, list[Record]))
-
-
-def read_proposals(path: Path) -> RawDetections:
-    """The file's boxes, whatever their categories."""
-    return replace(_columns(str(path), _pieces(path, list[Proposal])), categories=None)
-
-
-def read_records(origin: str, records: Sequence[Any]) -> RawDetections:
-    return _columns(origin, [convert(origin, records, list[Record], "a list of COCO results")])
-
-
-def _columns(origin: str, pieces: Iterable[list[Any]]) -> RawDetections:
+def _columns(origin: str, pieces: Iterable[list[Any]], *, masks: bool) -> RawDetections:
     images: dict[ImageId, int] = defaultdict(count().__next__)
-    categories: dict[int, int] = defaultdict(count().__next__)
+    categories: dict[int | str, int] = defaultdict(count().__next__)
+    files: dict[ImageId, str] = {}
+    names: dict[int | str, str] = {}
+    columns, shapes = [], []
 
     def numbered(records: list[Any], field: str, index: dict[Any, int]) -> Ints:
         found = map(index.__getitem__, map(attrgetter(field), records))
         return np.fromiter(found, np.int64, len(records))
 
-    columns = [
-        (
-            numbered(records, "image_id", images),
-            numbered(records, "category_id", categories),
-            box_column(records),
-            column(records, "score", np.float64),
+    for records in pieces:
+        if records and records[0].file_name:
+            _collect(origin, files, records, "image_id", "file_name")
+        if records and records[0].category_name:
+            _collect(origin, names, records, "category_id", "category_name")
+        shapes += [record.segmentation for record in records] if masks else []
+        columns.append(
+            (
+                numbered(records, "image_id", images),
+                numbered(records, "category_id", categories),
+                _boxes_if_any(records) if masks else box_column(records),
+                column(records, "score", np.float64),
+            )
         )
-        for records in pieces
-    ]
     image, category, xywh, score = map(np.concatenate, zip(*columns, strict=True))
-    return RawDetections(origin, list(images), list(categories), image, category, xywh, score)
+    kept = np.fromiter(shapes, object, len(shapes)) if masks else None
+    return RawDetections(
+        origin, list(images), list(categories), image, category, xywh, score, kept, files, names
+    )
+
+
+def _collect(origin: str, known: dict[Any, str], records: list[Any], key: str, field: str) -> None:
+    for id_, name in dict.fromkeys(map(attrgetter(key, field), records)):
+        if name is not None and known.setdefault(id_, name) != name:
+            raise InputError(f"{origin} gives the {key} {id_!r} to {known[id_]!r} and to {name!r}.")
+
+
+def _boxes_if_any(records: list[Any]) -> Floats:
+    if all(len(record.bbox or ()) == 4 for record in records):
+        return np.array([record.bbox for record in records], np.float64).reshape(-1, 4)
+    return np.full((len(records), 4), np.nan)
 
 
 def write_detections(

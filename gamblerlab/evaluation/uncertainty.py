@@ -27,6 +27,7 @@ class Estimate:
     images_df: Floats
     seeds: Floats
     seeds_df: Floats
+    overlap: Floats  # the part of `images` that is the runs' own luck on these images
     seeds_floor: Floats | float = 0.0
 
     def margin(self, alpha: Floats | float = ALPHA) -> Floats:
@@ -62,16 +63,21 @@ class Estimate:
         return replace(self, seeds_floor=max(ratio, 0) * self.images)
 
 
-def estimate(sides: Sequence[Floats], signs: Sequence[int], images: Ints) -> Estimate:
+def estimate(
+    sides: Sequence[Floats], signs: Sequence[int], units: Ints | Floats, widening: float = 1.0
+) -> Estimate:
     """The signed sum of each side's mean over its runs.
 
-    A side is `(runs, F, 1 + B)`, as in `Resampled`. `images` counts those that bear on each figure.
+    A side is `(runs, F, 1 + B)`, as in `Draws`. `units` counts the images, or the clusters, that
+    bear on each figure.
     """
     combined = sum(sign * side.mean(axis=0) for sign, side in zip(signs, sides, strict=True))
     assert isinstance(combined, np.ndarray)
-    df = np.maximum(images - 1.0, 1)
-    seeds, seeds_df = _between_runs(sides)
-    return Estimate(combined[:, 0], _variance(combined[:, 1:]) * (df + 1) / df, df, seeds, seeds_df)
+    df = np.maximum(units - 1.0, 1)
+    correction = widening * (df + 1) / df
+    seeds, seeds_df, overlap = _between_runs(sides)
+    images = _variance(combined[:, 1:]) * correction
+    return Estimate(combined[:, 0], images, df, seeds, seeds_df, overlap * correction)
 
 
 def _variance(values: Floats) -> Floats:
@@ -80,23 +86,40 @@ def _variance(values: Floats) -> Floats:
     return defined_mean((values - defined_mean(values)) ** 2)
 
 
-def _between_runs(sides: Sequence[Floats]) -> tuple[Floats, Floats]:
-    """The variance that runs add beyond the bootstrap's, and its degrees of freedom (Welch's)."""
+def share_taken_off(runs: int) -> float:
+    """Few runs often agree by chance, so not all of the overlap is taken from their spread."""
+    return 1 - 0.5 / (runs - 1) ** 2
+
+
+def _between_runs(sides: Sequence[Floats]) -> tuple[Floats, Floats, Floats]:
+    """The variance that runs add to the bootstrap's, Welch's degrees of freedom, the overlap."""
     repeated = [side for side in sides if len(side) > 1]
     figures = sides[0].shape[1]
-    extra, spread, doubt = np.zeros((3, figures))
+    extra, spread, doubt, overlap = np.zeros((4, figures))
     for side in repeated:
         runs = len(side)
         # A side with a single run is taken to vary as much as the other does.
         weight = 1 / runs + len(sides) - len(repeated)
         own = weight * side[:, :, 0].var(axis=0, ddof=1)
         seen = _variance((side - side.mean(axis=0))[:, :, 1:]).sum(axis=0) / (runs - 1)
-        # Few runs often agree by chance, so a little less than the overlap is taken from their
-        # spread: half of it with two runs, and seven eighths with three.
-        extra += own - weight * seen * (1 - 0.5 / (runs - 1) ** 2)
+        extra += own - weight * seen * share_taken_off(runs)
+        overlap += weight * seen
         spread += own
         doubt += own**2 / (runs - 1)
-    return extra, np.divide(spread**2, doubt, out=np.full(figures, np.inf), where=doubt > 0)
+    return (
+        extra,
+        np.divide(spread**2, doubt, out=np.full(figures, np.inf), where=doubt > 0),
+        overlap,
+    )
+
+
+def family_wise(p: Floats) -> Floats:
+    """Hochberg's adjusted p-values, which bound the chance of any false claim at all."""
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    scaled = p[order] * np.arange(len(order), 0, -1)
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    return adjusted
 
 
 # scipy.stats has the next two, and the tests hold ours to it. Importing it takes as long as all the

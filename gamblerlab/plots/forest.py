@@ -1,0 +1,79 @@
+"""Forest plots: a row for each method, figure, class or slice, with its interval."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from gamblerlab.plots import style
+
+MAX_ROWS = 40
+_MARKS = {"better": (style.GREEN, "^"), "worse": (style.RED, "v"), "too few": (style.GREY, "x")}
+
+
+def _axes(ax: Axes | None, names: list[str]) -> Axes:
+    ax = style.axes_for(ax, 5.2, 0.9 + 0.27 * len(names))
+    shown = [style.literal(style.shortened(name, 32)) for name in names]
+    ax.set_yticks(range(len(names)), [text for text, _ in shown])
+    for label, (_, properties) in zip(ax.get_yticklabels(), shown, strict=True):
+        label.set(**properties)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.grid(axis="x", color="#E5E5E5")
+    ax.set_axisbelow(True)
+    return ax
+
+
+def values(table: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
+    """From columns `name`, `value`, `low` and `high`."""
+    ax, rows = _axes(ax, table["name"].tolist()), np.arange(len(table))
+    ax.hlines(rows, table["low"], table["high"], style.BLUE, linewidth=1.4)
+    ax.plot(table["value"], rows, "o", color=style.BLUE)
+    ax.set_xlabel(label)
+    return ax
+
+
+def methods(table: pd.DataFrame, metric: str = "AP", ax: Axes | None = None) -> Axes:
+    """From a leaderboard's `methods`. A filled dot marks a method that no other clearly beats."""
+    ax = values(table.assign(value=table[metric]), f"{metric}, with 95% intervals", ax)
+    rows, beaten = np.arange(len(table)), (table["best_rank"] > 1).to_numpy()
+    ax.plot(table[metric][beaten], rows[beaten], "o", color="white", ms=3.5)
+    ranks = ax.secondary_yaxis("right")
+    spans = zip(table["best_rank"], table["worst_rank"], strict=True)
+    ranks.set_ticks(
+        rows, [f"{best}" if best == worst else f"{best} to {worst}" for best, worst in spans]
+    )
+    ranks.tick_params(length=0)
+    ranks.spines["right"].set_visible(False)
+    ax.annotate("Rank", (1, 1), (4, 2), xycoords="axes fraction", textcoords="offset points")
+    return ax
+
+
+def differences(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """From a comparison's `summary`, `classes` or `slices`. Of many rows, the two ends are kept."""
+    table = table.dropna(subset="difference")
+    if "id" in table:
+        table = table.sort_values("difference", ascending=False, kind="stable")
+    if len(table) > MAX_ROWS:
+        judged = table.dropna(subset="low")
+        table = pd.concat([judged[: MAX_ROWS // 2], judged[MAX_ROWS // 2 :][-MAX_ROWS // 2 :]])
+    ax = _axes(ax, table["name"].tolist())
+    for at, row in enumerate(table.to_dict("records")):
+        colour, marker = _MARKS.get(row["verdict"], ("#555555", "o"))
+        ax.hlines(at, row["low"], row["high"], colour, linewidth=1.4)
+        ax.plot(row["difference"], at, marker, color=colour, ms=5)
+    ax.axvline(0, color="black", linewidth=0.6)
+    ax.set_xlabel("Method − baseline, with 95% intervals")  # noqa: RUF001
+    return ax
+
+
+def classes(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """From an evaluation's `classes`: each one's AP, or of many the spread of their APs."""
+    table = table.dropna(subset="AP").sort_values("AP", ascending=False, kind="stable")
+    if len(table) > MAX_ROWS:
+        ax = style.axes_for(ax, 5.2, 3.2)
+        ax.hist(table["AP"], range(0, 105, 5), color=style.BLUE, rwidth=0.9)
+        ax.set_ylabel("Classes")
+    else:
+        ax = _axes(ax, table["name"].tolist())
+        ax.barh(range(len(table)), table["AP"], color=style.BLUE)
+    ax.set(xlabel="AP", xlim=(0, 100))
+    return ax

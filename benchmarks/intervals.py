@@ -1,122 +1,181 @@
-"""Do `compare`'s intervals cover the truth, and does it stay quiet between equal methods?
+"""Do intervals cover the truth, do ranks hold, and do plans reach their power?
 
-Each trial draws a new validation set and new training runs from a known population.
+Each trial draws a new validation set and new training runs from a known population, and goes
+through the procedure that the commands use. docs/statistics.md describes the population.
 """
 
 import argparse
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-import pandas as pd
-from gamblerlab.analysis.arms import Arms
 
 import synthetic
-from gamblerlab.analysis.comparison import compare_arms
-from gamblerlab.analysis.correlation import correlate_arms
-from gamblerlab.evaluation.bootstrap import draw_counts, resample
+from gamblerlab.analysis.power import plan
+from gamblerlab.analysis.ranking import rank
+from gamblerlab.evaluation.bootstrap import Prepared, draw
+from gamblerlab.evaluation.intervals import Evidence
 from gamblerlab.evaluation.matching import match
-from gamblerlab.evaluation.precision import average_precision
+from gamblerlab.evaluation.precision import AveragePrecision
 from gamblerlab.evaluation.protocol import Protocol
+from gamblerlab.evaluation.scores import score
 
-IMAGES, CLASSES, RESAMPLES = 250, 20, 255
-SHARES = synthetic.zipf(CLASSES, 1.3)
+CLASSES, RESAMPLES, GAIN = 4, 127, 0.15
+SHARES, SKILL = synthetic.zipf(CLASSES), np.linspace(0.8, 0.2, CLASSES)
 RULES = Protocol("coco", 100)
-RUN_LUCK, CLASS_LUCK = 0.03, 0.08  # a seed's effect on skill: on all classes, and on each
-BINS = [1, 10, 20, 50, 150, np.inf]
+PERSISTENCE = 0.7  # the share of a detector's luck on an object that lasts through its scene
+VIDEO_LUCK = 0.2
+SHARED = 0.6  # the share of a run's luck that comes with its seed, where seeds are paired
 
 
-def true_differences(skill, gain, luck, random):
-    """Per class, on 400,000 images. Both methods get the same draws, so that noise cancels."""
-    differences = []
-    for _ in range(20):
-        truth = synthetic.labels(20_000, SHARES, random)
-        easy, seed = synthetic.ease(truth, random), random.integers(2**32)
-        lucky = skill + seed_effect(luck, random)
-        runs = (
-            synthetic.detect(truth, easy, own, np.random.default_rng(seed))
-            for own in (lucky, lucky + gain)
+@dataclass(frozen=True)
+class Design:
+    images: int = 200
+    frames: int = 1  # in each scene
+    named: bool = False  # whether file names tell the scenes apart
+    videos: int = 1  # if several, each is easier or harder for each detector
+    runs: int = 1
+    paired: bool = False
+    luck: float = 0.0  # the spread of skill between runs
+    cluster_by: str = "auto"
+
+
+class Population:
+    """A validation set of scenes, each filmed for some frames."""
+
+    def __init__(self, design, random):
+        scenes = synthetic.labels(design.images // design.frames, SHARES, random, 1.2)
+        frame, self.object = np.indices((design.frames, len(scenes.objects))).reshape(2, -1)
+        objects = scenes.objects[self.object]
+        # One size class, so that only one area range has work to do.
+        objects = replace(
+            objects, image=objects.image * design.frames + frame, area=0 * objects.area + 5000
         )
-        one, other = (
-            average_precision(match(truth, run, RULES))[:, 0, :, 0].mean(1) for run in runs
-        )
-        differences.append(other - one)
-    return np.mean(differences, axis=0)
-
-
-def seed_effect(luck, random):
-    return luck * (random.normal(0, RUN_LUCK) + random.normal(0, CLASS_LUCK, CLASSES))
-
-
-def trial(skills, runs, luck, random):
-    truth = synthetic.labels(IMAGES, SHARES, random)
-    easy, counts = synthetic.ease(truth, random), draw_counts(IMAGES, RESAMPLES, random)
-    sides = []
-    for skill in skills:
-        found = [
-            synthetic.detect(truth, easy, skill + seed_effect(luck, random), random)
-            for _ in range(runs)
+        count = design.images
+        names = [
+            f"scene{at // design.frames}_{at % design.frames}" if design.named else f"{at:06}"
+            for at in range(count)
         ]
-        tables = [match(truth, each, RULES) for each in found]
-        sides.append([resample(table, counts) for table in tables])
-    return Arms(truth, tables[0].counted, *sides)
-
-
-def percent(flags):
-    return f"{100 * np.mean(flags):.1f}" if len(flags) else "-"
-
-
-def simulate(runs, luck, trials, random):
-    skill, gain = (
-        np.linspace(1, 0, CLASSES)[random.permutation(CLASSES)],
-        random.normal(0.15, 0.1, CLASSES),
-    )
-    truth = true_differences(skill, gain, luck, random)
-    overall, classes = [], []
-    for _ in range(trials):
-        result = compare_arms(trial([skill, skill + gain], runs, luck, random))
-        row, own = result.summary.iloc[0], result.classes
-        overall.append(row["low"] <= truth[own["instances"] > 0].mean() <= row["high"])
-        classes.append(
-            own.assign(covers=(own["low"] <= truth) & (truth <= own["high"])).dropna(subset="low")
+        self.truth = replace(
+            scenes,
+            image_ids=list(range(count)),
+            files=[f"{name}.jpg" for name in names],
+            sizes=np.tile(scenes.sizes[0], (count, 1)),
+            objects=objects,
         )
-    figures = {"Overall AP covered, %": percent(overall)}
-    classes = pd.concat(classes)
-    for span, own in classes.groupby(
-        pd.cut(classes["instances"], BINS, right=False), observed=True
-    ):
-        upper = f"to {span.right - 1:.0f}" if span.right < np.inf else "or more"
-        figures[f"Class covered, {span.left:.0f} {upper} instances, %"] = percent(own["covers"])
+        self.easy = synthetic.ease(scenes, random)[self.object]
+        self.videos, self.video = design.videos, objects.image * design.videos // count
 
-    equal = [correlate_arms(trial([skill, skill], runs, luck, random)) for _ in range(trials // 2)]
-    rho = pd.concat([each.correlations for each in equal])
-    hard = rho[rho["property"] == "baseline"]["rho"]
-    return figures | {
-        "Equal methods: any class flagged, %": percent(
-            [each.classes["q"].min() < 0.05 for each in equal]
-        ),
-        "Equal methods: correlation intervals hold 0, %": percent(
-            (rho["low"] <= 0) & (rho["high"] >= 0)
-        ),
-        "Equal methods: correlation with baseline AP": f"{hard.mean():+.3f} ± {hard.sem():.3f}",
-        "The same, computed plainly": f"{np.mean([each.naive for each in equal]):+.3f}",
-    }
+    def run(self, skill, random):
+        lasting = random.normal(0, 0.7 * PERSISTENCE**0.5, self.object.max() + 1)[self.object]
+        if self.videos > 1:
+            lasting += random.normal(0, VIDEO_LUCK, self.videos)[self.video]
+        passing = 0.7 * (1 - PERSISTENCE) ** 0.5
+        found = synthetic.detect(
+            self.truth, self.easy + lasting, SKILL + skill, random, 0.7, passing
+        )
+        return match(self.truth, found, RULES)
+
+
+def true_gain(gain, luck, random):
+    """On 400,000 images. Both methods get the same draws, so that noise cancels."""
+    gains = []
+    for seed_luck in np.outer([-1, 1], random.normal(0, luck, 10)).flat:
+        population, seed = Population(Design(20_000), random), random.integers(2**32)
+        tables = (population.run(seed_luck + own, np.random.default_rng(seed)) for own in (0, gain))
+        one, other = (score(table).summary["AP"] for table in tables)
+        gains.append(other - one)
+    return np.mean(gains)
+
+
+def trial(design, gains, random):
+    population = Population(design, random)
+    share = SHARED if design.paired else 0
+    by_seed = random.normal(0, design.luck * share**0.5, design.runs)
+    sides = {}
+    for at, gain in enumerate(gains):
+        skills = gain + by_seed + random.normal(0, design.luck * (1 - share) ** 0.5, design.runs)
+        sides[str(at)] = [
+            Prepared.of(f"{at} {run}", population.run(skill, random), [AveragePrecision])
+            for run, skill in enumerate(skills)
+        ]
+    options = {"cluster_by": design.cluster_by, "paired": design.paired}
+    return draw(
+        population.truth, sides, resamples=RESAMPLES, seed=random.integers(2**32), **options
+    )
+
+
+def difference(design, gain, random):
+    draws = trial(design, (0, gain), random)
+    return Evidence.of(draws, np.array([0])).difference("0", "1", draws.partners("0", "1"))
+
+
+def coverage(design, trials, random):
+    truth = true_gain(GAIN, design.luck, random)
+    found = [difference(design, GAIN, random) for _ in range(trials)]
+    value, margin = np.array([(each.value[0], each.margin()[0]) for each in found]).T
+    return (
+        f"covers {np.mean(abs(value - truth) <= margin):.1%}, median half-width {np.median(margin):.2f}; "
+        f"knowing the spread it would be {1.96 * value.std():.2f}"
+    )
+
+
+def ranks(design, gains, trials, random):
+    """`gains` fall, so that a method's name is its true rank less 1."""
+    boards = [rank(trial(design, gains, random)) for _ in range(trials)]
+    if len(set(gains)) == 1:
+        return f"any pair called different {np.mean([(each.pairs['q'] < 0.05).any() for each in boards]):.1%}"
+    tables = [each.methods.assign(rank=each.methods["name"].astype(int) + 1) for each in boards]
+    held = [each["rank"].between(each["best_rank"], each["worst_rank"]).all() for each in tables]
+    single = [(each["best_rank"] == each["worst_rank"]).mean() for each in tables]
+    return f"all true ranks held {np.mean(held):.1%}, single ranks {np.mean(single):.1%}"
+
+
+def power(design, what, gain, trials, random):
+    """Plan from a pilot, carry the plan out afresh, and see whether the difference shows."""
+    detect, found, sizes = true_gain(gain, design.luck, random), [], []
+    for _ in range(trials):
+        planned = plan(difference(design, gain, random), design.runs, design.images, detect)
+        if size := getattr(planned, what):
+            new = difference(
+                replace(design, **{"runs" if what == "seeds" else what: size}), gain, random
+            )
+            found.append(new.value[0] > new.margin()[0])
+            sizes.append(size)
+    return (
+        f"power {np.mean(found):.1%} for {detect:.2f} AP, with a median of {np.median(sizes):.0f} "
+        f"{what} in the {len(found):,} trials that had such a plan"
+    )
+
+
+SEEDS = Design(runs=3, luck=0.06)
+CASES = {
+    "independent": partial(coverage, Design()),
+    "scenes-5": partial(coverage, Design(400, 5)),
+    "scenes-5-named": partial(coverage, Design(400, 5, named=True)),
+    "scenes-50": partial(coverage, Design(1500, 50)),
+    "scenes-50-named": partial(coverage, Design(1500, 50, named=True)),
+    "scenes-50-ignored": partial(coverage, Design(1500, 50, cluster_by="none")),
+    "five-videos": partial(coverage, Design(500, 10, videos=5, cluster_by=r"^000(\d)")),
+    "unpaired": partial(coverage, SEEDS),
+    "paired": partial(coverage, replace(SEEDS, paired=True, luck=0.1)),
+    "equal": partial(ranks, Design(), [0] * 8),
+    "unequal": partial(ranks, Design(), [0.62, 0.6, 0.42, 0.4, 0.22, 0.2, 0.02, 0]),
+    "separated": partial(ranks, Design(), [1.5, 1, 0.5, 0]),
+    "plan-images": partial(power, Design(100), "images", 0.12),
+    "plan-seeds": partial(power, replace(SEEDS, images=100, luck=0.12), "seeds", 0.25),
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    designs = {
-        "Images alone": (1, 0),
-        "2 seeds": (2, 1),
-        "3 seeds": (3, 1),
-        "3 seeds, 4x the luck": (3, 4),
-    }
-    table = {
-        name: simulate(*design, options.trials, np.random.default_rng([options.seed, at]))
-        for at, (name, design) in enumerate(designs.items())
-    }
-    print(pd.DataFrame(table).to_string())
+    for name in options.cases:
+        random = np.random.default_rng([options.seed, list(CASES).index(name)])
+        print(f"{name:18}{CASES[name](options.trials, random)}", flush=True)
 
 
 if __name__ == "__main__":

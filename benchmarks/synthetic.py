@@ -60,9 +60,12 @@ def detect(truth, easy, skill, random, false_per_image=5, luck=0.7):
 
     false = int(false_per_image * len(truth.image_ids))
     false_class = objects.category[random.integers(len(objects), size=false)]
+    false_image = np.arange(false) % len(truth.image_ids)
+    if false_per_image % 1:  # or else the first images would have more than the last
+        false_image = random.integers(len(truth.image_ids), size=false)
     logit = np.concatenate([quality[seen], random.normal(-1.8, 1, false)])
     found = Detections.from_xywh(
-        np.concatenate([objects.image[seen], np.arange(false) % len(truth.image_ids)]),
+        np.concatenate([objects.image[seen], false_image]),
         np.concatenate([objects.category[seen], false_class]),
         np.vstack([xywh, random_boxes(false, random)]),
         (1 / (1 + np.exp(-logit))).round(5),

@@ -36,9 +36,9 @@ def check_lost_images(draws: Draws, baseline: str, method: str, row: int) -> Non
     if len({np.sign(each) * (abs(each) > gap.margin()[0]) for each in (seen, mended)}) > 1:
         raise WithheldError(
             f"The results of {method if shares[1] else baseline} have no detections in "
-            f"{max(shares):.1%} of the images that hold objects, which their scores do not explain, "
-            "and the verdict hangs on those. Was a shard lost? Pass --common-images to score only "
-            "the images that are covered, or --as-is if nothing was found there."
+            f"{max(shares):.1%} of the images that hold objects, which their scores do not "
+            "explain, and the verdict hangs on those. Was a shard lost? Pass --common-images to "
+            "score only the images that are covered, or --as-is if nothing was found there."
         )
 
 

@@ -233,6 +233,8 @@ def draw(
     means = np.array(
         [np.mean([each.influence for each in side], axis=0) for side in sides.values()]
     )
+    for each in (each for side in sides.values() for each in side if each.lost and each.coverage):
+        means[..., each.coverage.silent] = 0  # a lost stretch would look like a scene
     errors = [means.mean(axis=0, keepdims=True), means - means.mean(axis=0)][: len(sides)]
     series = [each[:, kind] for each in errors for kind in range(means.shape[1])]
     clusters = find_clusters(truth, options.get("cluster_by", "auto"), series)

@@ -15,10 +15,10 @@ from gamblerlab.files import PathLike
 ClusterBy = PathLike | Mapping[Any, Any]
 
 MANY_VIDEOS = 10  # from which on they are a sample of videos, and not just these cameras
-FEWEST_BLOCKS = 8
-LOST_AT_EDGES = 0.1  # the share of the variance that cutting blocks apart may miss
+FEWEST_BLOCKS = 10
+LOST_AT_EDGES = 0.25  # the share of the variance that blocks may miss, which is then added back
 # In standard errors. Videos that names or fields spell out need less evidence than a bare order.
-NAMED_EVIDENCE, EVIDENCE = 2.5, 3.5
+NAMED_EVIDENCE, EVIDENCE = 2.5, 3.3
 CLIP = 4  # standard deviations; one odd image must neither hide a correlation nor fake one
 
 
@@ -73,9 +73,9 @@ def _from_errors(reading: Sequences, errors: list[Floats]) -> tuple[float, Clust
     spans = [_span(_summed(each, unit), video) for each in errors]
     evidence = max(each[0] for each in spans)
     if evidence > EVIDENCE:
-        reach = max(own for strength, own in spans if strength > EVIDENCE)
-        length = max(2, min(reach / LOST_AT_EDGES, len(video) / FEWEST_BLOCKS))
-        widening = 1 / (1 - min(reach / length, 0.5))
+        reaches = [reach for strength, reach in spans if strength > EVIDENCE]
+        length = max(2, min(max(reaches) / LOST_AT_EDGES, len(video) / FEWEST_BLOCKS))
+        widening = 1 / (1 - min(float(np.mean(reaches)) / length, 0.5))
         return evidence + named, Clusters(_blocks(video, length)[unit], "blocks", widening)
     if named and not many:  # frames are alike however far apart they lie
         return named, Clusters(reading.video, "videos")

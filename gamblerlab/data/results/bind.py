@@ -70,7 +70,7 @@ def bind(
     coverage = Coverage.of(bound.detections, bound.mentioned)
     objects = np.bincount(truth.objects.image[~truth.objects.crowd], minlength=len(truth.files))
     silent = coverage.unexplained(objects)
-    lost = silent / max(np.count_nonzero(objects), 1)
+    lost = silent / max(int((objects > 0).sum()), 1)
     if lost >= TOLERATED_LOSS:
         _refuse_other_split(raw, truth, bound)
         raise lost_images(raw.origin, truth, silent, "hold objects")

@@ -1,4 +1,4 @@
-"""Do `compare`'s intervals for classes cover the truth, and does it stay quiet between equal methods?
+"""Do `compare`'s intervals for classes cover the truth, and stay quiet between equal methods?
 
 Each trial draws a new validation set and new training runs from a known population.
 """

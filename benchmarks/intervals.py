@@ -115,7 +115,8 @@ def coverage(design, trials, random):
     found = [difference(design, GAIN, random) for _ in range(trials)]
     value, margin = np.array([(each.value[0], each.margin()[0]) for each in found]).T
     return (
-        f"covers {np.mean(abs(value - truth) <= margin):.1%}, median half-width {np.median(margin):.2f}; "
+        f"covers {np.mean(abs(value - truth) <= margin):.1%}, "
+        f"median half-width {np.median(margin):.2f}; "
         f"knowing the spread it would be {1.96 * value.std():.2f}"
     )
 
@@ -124,7 +125,8 @@ def ranks(design, gains, trials, random):
     """`gains` fall, so that a method's name is its true rank less 1."""
     boards = [rank(trial(design, gains, random)) for _ in range(trials)]
     if len(set(gains)) == 1:
-        return f"any pair called different {np.mean([(each.pairs['q'] < 0.05).any() for each in boards]):.1%}"
+        flagged = [(each.pairs["q"] < 0.05).any() for each in boards]
+        return f"any pair called different {np.mean(flagged):.1%}"
     tables = [each.methods.assign(rank=each.methods["name"].astype(int) + 1) for each in boards]
     held = [each["rank"].between(each["best_rank"], each["worst_rank"]).all() for each in tables]
     single = [(each["best_rank"] == each["worst_rank"]).mean() for each in tables]

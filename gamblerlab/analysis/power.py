@@ -52,7 +52,7 @@ def plan(pilot: Estimate, runs: int, images: int, detect: float) -> Plan:
         if runs > 1:
             future = replace(
                 future,
-                seeds=luck * runs / seeds + own * (1 - share_taken_off(seeds)),
+                seeds=luck * runs / seeds + own * (1 - share_taken_off(seeds, pilot.paired)),
                 seeds_df=pilot.seeds_df * (seeds - 1) / (runs - 1),
             )
         return bool(future.detectable()[0] <= detect)

@@ -233,15 +233,16 @@ def draw(
     means = np.array(
         [np.mean([each.influence for each in side], axis=0) for side in sides.values()]
     )
-    for each in (each for side in sides.values() for each in side if each.lost and each.coverage):
-        means[..., each.coverage.silent] = 0  # a lost stretch would look like a scene
+    distinct = {each.label: each for side in sides.values() for each in side}
+    for each in distinct.values():
+        if each.lost and each.coverage:
+            means[..., each.coverage.silent] = 0  # a lost stretch would look like a scene
     errors = [means.mean(axis=0, keepdims=True), means - means.mean(axis=0)][: len(sides)]
     series = [each[:, kind] for each in errors for kind in range(means.shape[1])]
     clusters = find_clusters(truth, options.get("cluster_by", "auto"), series)
     random = np.random.default_rng(options.get("seed", 0))
     drawn = draw_counts(clusters.count, options.get("resamples", 1000), random)
     counts = [block[clusters.member] for block in drawn]
-    distinct = {each.label: each for side in sides.values() for each in side}
     figures = [
         figure for each in next(iter(distinct.values())).statistics for figure in each.figures
     ]

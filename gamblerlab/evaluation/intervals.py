@@ -49,10 +49,10 @@ class Evidence:
         one, other = (self.draws.values[name][:, self.rows] for name in (baseline, method))
         if partners is None:
             return self._estimate([one, other], [-1, 1])
-        return self._estimate([other[partners] - one], [1])
+        return self._estimate([other[partners] - one], [1], paired=True)
 
-    def _estimate(self, sides: list[Floats], signs: list[int]) -> Estimate:
-        return estimate(sides, signs, self.units, self.draws.clusters.widening)
+    def _estimate(self, sides: list[Floats], signs: list[int], *, paired: bool = False) -> Estimate:
+        return estimate(sides, signs, self.units, self.draws.clusters.widening, paired=paired)
 
     def ends(self, found: Estimate, *, of_difference: bool = False) -> tuple[Floats, Floats]:
         """The 95% interval, within what the figures can be; NaN where it is not `judged`."""

@@ -28,6 +28,7 @@ class Estimate:
     seeds: Floats
     seeds_df: Floats
     overlap: Floats  # the part of `images` that is the runs' own luck on these images
+    paired: bool = False
     seeds_floor: Floats | float = 0.0
 
     def margin(self, alpha: Floats | float = ALPHA) -> Floats:
@@ -64,20 +65,25 @@ class Estimate:
 
 
 def estimate(
-    sides: Sequence[Floats], signs: Sequence[int], units: Ints | Floats, widening: float = 1.0
+    sides: Sequence[Floats],
+    signs: Sequence[int],
+    units: Ints | Floats,
+    widening: float = 1.0,
+    *,
+    paired: bool = False,
 ) -> Estimate:
     """The signed sum of each side's mean over its runs.
 
     A side is `(runs, F, 1 + B)`, as in `Draws`. `units` counts the images, or the clusters, that
-    bear on each figure.
+    bear on each figure. If `paired`, the one side holds each pair's difference.
     """
     combined = sum(sign * side.mean(axis=0) for sign, side in zip(signs, sides, strict=True))
     assert isinstance(combined, np.ndarray)
     df = np.maximum(units - 1.0, 1)
     correction = widening * (df + 1) / df
-    seeds, seeds_df, overlap = _between_runs(sides)
+    seeds, seeds_df, overlap = _between_runs(sides, paired)
     images = _variance(combined[:, 1:]) * correction
-    return Estimate(combined[:, 0], images, df, seeds, seeds_df, overlap * correction)
+    return Estimate(combined[:, 0], images, df, seeds, seeds_df, overlap * correction, paired)
 
 
 def _variance(values: Floats) -> Floats:
@@ -86,12 +92,12 @@ def _variance(values: Floats) -> Floats:
     return defined_mean((values - defined_mean(values)) ** 2)
 
 
-def share_taken_off(runs: int) -> float:
+def share_taken_off(runs: int, paired: bool) -> float:
     """Few runs often agree by chance, so not all of the overlap is taken from their spread."""
-    return 1 - 0.5 / (runs - 1) ** 2
+    return 1 - (1 if paired else 0.5) / (runs - 1) ** 2
 
 
-def _between_runs(sides: Sequence[Floats]) -> tuple[Floats, Floats, Floats]:
+def _between_runs(sides: Sequence[Floats], paired: bool) -> tuple[Floats, Floats, Floats]:
     """The variance that runs add to the bootstrap's, Welch's degrees of freedom, the overlap."""
     repeated = [side for side in sides if len(side) > 1]
     figures = sides[0].shape[1]
@@ -102,7 +108,7 @@ def _between_runs(sides: Sequence[Floats]) -> tuple[Floats, Floats, Floats]:
         weight = 1 / runs + len(sides) - len(repeated)
         own = weight * side[:, :, 0].var(axis=0, ddof=1)
         seen = _variance((side - side.mean(axis=0))[:, :, 1:]).sum(axis=0) / (runs - 1)
-        extra += own - weight * seen * share_taken_off(runs)
+        extra += own - weight * seen * share_taken_off(runs, paired)
         overlap += weight * seen
         spread += own
         doubt += own**2 / (runs - 1)

@@ -47,7 +47,7 @@ class Coverage:
         if heard < 5 or (faint + 0.5) / heard > MOSTLY_FAINT:
             return False
         # A negative binomial tail: how rare `silent` is, at these odds against a faint image.
-        odds, shape = 0.5 + 16 * faint / heard, faint + 0.3
+        odds, shape = 0.5 + 16 * (faint + 1) / heard, faint + 0.3
         share = odds / (1 + odds)
         if silent <= odds * shape:
             return False

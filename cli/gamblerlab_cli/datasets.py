@@ -98,6 +98,7 @@ def make_noisy_dataset(
     ] = 0.2,
     seed: options.Seed = 0,
     split: options.Split = None,
+    images: options.Images = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a copy with wrong labels, loose boxes or missing boxes.
@@ -114,6 +115,7 @@ def make_noisy_dataset(
         jitter=jitter,
         seed=seed,
         split=split,
+        images=images,
         overwrite=overwrite,
     )
     say(
@@ -145,6 +147,7 @@ def make_subset(
     ] = False,
     seed: options.Seed = 0,
     split: options.Split = None,
+    images: options.Images = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a copy with a random fraction of the images.
@@ -158,6 +161,7 @@ def make_subset(
         keep_classes=keep_classes,
         seed=seed,
         split=split,
+        images=images,
         overwrite=overwrite,
     )
     _print_thinning(result)
@@ -172,6 +176,7 @@ def make_long_tail(
     ] = 10,
     keep: Annotated[float, Option(metavar="F", help="The share of their instances to keep.")] = 0.5,
     split: options.Split = None,
+    images: options.Images = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a copy with the rarest classes made rarer, by removing whole images.
@@ -185,7 +190,7 @@ def make_long_tail(
     table, figure = (beside(out, f"counts.{suffix}") for suffix in ("csv", "png"))
     claim(figure.parent, overwrite, figure.name)
     result = gamblerlab.make_long_tail(
-        data, out, classes=classes, keep=keep, split=split, overwrite=overwrite
+        data, out, classes=classes, keep=keep, split=split, images=images, overwrite=overwrite
     )
     Output(table.stem, result.table, before_and_after).write(table.parent)
 

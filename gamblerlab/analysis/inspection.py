@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -96,7 +96,7 @@ def inspect(
     problems: list[Problem] = []
     for each in sorted(chosen, key=lambda each: ("train", "val", "test", None).index(each.role)):
         try:
-            datasets.append(read_split(each, splits))
+            datasets.append(read_split(replace(each, images=folder), splits))
         except InputError as error:
             problems.append(Problem("unreadable", str(each.path), 1, str(error), (), "error"))
     if not datasets:
@@ -105,6 +105,8 @@ def inspect(
     pictures: list[Pictures | None] = []
     for dataset in datasets:
         files, found = check_images(dataset, folder)
+        if not folder and len(splits) == 1 and Path(data).is_file() and not files:
+            found = _labels_only(dataset, found)
         whole = len(datasets) > 1 and len(files) == len(dataset.files)
         pictures.append(Pictures(dataset, files) if whole else None)
         problems += [*dataset.problems, *found, *_oddities(dataset)]
@@ -125,6 +127,14 @@ def inspect(
         _class_table(datasets),
         {"categories": list(range(len(variety))), "images": variety.tolist()},
     )
+
+
+def _labels_only(dataset: Dataset, found: Problems) -> Problems:
+    """An annotation file with none of its images is sound for scoring, which needs none."""
+    if dataset.split.format == "coco" and [each.kind for each in found] == ["missing-image"]:
+        message = f"{found[0].message} Scoring needs none, but training does."
+        found[0] = replace(found[0], message=message, severity="warning")
+    return found
 
 
 def _part(dataset: Dataset) -> Part:
@@ -167,6 +177,8 @@ def _oddities(dataset: Dataset) -> Problems:
         np.flatnonzero(counts > cap),
         lambda at: f"image {ids[at]} ({counts[at]})",
     )
+    if any(problem.kind == "bad-record" for problem in dataset.problems):
+        return problems  # boxes are missing, so the counts would mislead
     notes = {
         "empty-image": (
             "Images have no boxes, and train as background.",

@@ -21,9 +21,10 @@ BEARS_ON_SCORES = frozenset(
 )
 
 
-def limit_classes(count: int, file: object) -> None:
-    if count > MAX_CLASSES:
-        raise InputError(f"{file} has {count:,} classes, more than the limit of {MAX_CLASSES:,}.")
+def limit_classes(count: int, file: object, *, about: bool = False) -> None:
+    if count > MAX_CLASSES * (1.1 if about else 1):
+        amount = f"about {count:,}" if about else f"{count:,}"
+        raise InputError(f"{file} has {amount} classes, more than the limit of {MAX_CLASSES:,}.")
 
 
 def check_coordinates(

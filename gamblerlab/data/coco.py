@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from operator import attrgetter
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -27,6 +28,8 @@ from gamblerlab.data.problems import Problems
 from gamblerlab.errors import InputError
 from gamblerlab.files import decode_json, map_json
 
+T = TypeVar("T")
+_EXPECTED = "a COCO or LVIS annotation file"
 GROUPS = ("r", "c", "f")
 CategoryId = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 Side = Annotated[float, msgspec.Meta(ge=0, le=MAX_PIXELS)]
@@ -129,20 +132,24 @@ def index_of(ids: Iterable[Any]) -> dict[Any, int]:
 
 
 def read_document(split: Split, content: memoryview) -> Document:
-    return decode_json(split.labels, content, Document, "a COCO or LVIS annotation file")
+    return decode_json(split.labels, content, Document, _EXPECTED)
 
 
-def open_document(split: Split) -> tuple[Document, memoryview]:
-    """The file's records, and its content as strict JSON, in which an infinite box is `[]`."""
-    content = map_json(split.labels)
+def decode_labels(file: Path, shape: type[T], expected: str) -> tuple[T, memoryview]:
+    """An annotation file as `shape`, and as strict JSON, in which an infinite box is `[]`."""
+    content = map_json(file)
     try:
-        return read_document(split, content), content
+        return decode_json(file, content, shape, expected), content
     except InputError:
         mended, boxes = _INFINITE_BOX.subn(b'"bbox": []', content)
         if not boxes:
             raise
     content = memoryview(_INFINITE_AREA.sub(b'"area": null', mended))
-    return read_document(split, content), content
+    return decode_json(file, content, shape, expected), content
+
+
+def open_document(split: Split) -> tuple[Document, memoryview]:
+    return decode_labels(split.labels, Document, _EXPECTED)
 
 
 def read_coco(split: Split) -> Dataset:

@@ -9,16 +9,23 @@ from gamblerlab.data.layouts import NoDatasetError
 from gamblerlab.data.load import load_dataset
 from gamblerlab.data.paths import IMAGE_SUFFIXES, image_files
 from gamblerlab.errors import InputError
+from gamblerlab.files import PathLike
 
 
-def load_images(source: Path, split: str | None, ids: list[int], names: list[str]) -> Dataset:
+def load_images(
+    source: Path,
+    split: str | None,
+    ids: list[int],
+    names: list[str],
+    images: PathLike | None = None,
+) -> Dataset:
     """A dataset, or else an image or a folder of them as one with these categories and no boxes."""
     source = source.expanduser().absolute()
     if source.suffix.lower() in IMAGE_SUFFIXES and not source.is_dir():
         folder, files = source.parent, [source]
     else:
         try:
-            return load_dataset(source, split, default="val")
+            return load_dataset(source, split, default="val", images=images)
         except NoDatasetError:
             folder, files = source, image_files(source, recursive=True)
     if not files:

@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 
 from gamblerlab.data.dataset import Dataset, Split
-from gamblerlab.data.layouts import choose_split, find_splits, sibling_splits
+from gamblerlab.data.layouts import choose_split, find_splits, is_built, listed, sibling_splits
 from gamblerlab.data.leaks import twin_pairs
 from gamblerlab.data.load import load_dataset
 from gamblerlab.data.locate import check_images
-from gamblerlab.data.paths import base_name, relocate
+from gamblerlab.data.paths import as_named, base_name, relocate
 from gamblerlab.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Source:
     images: str | None = None
 
     def load(self) -> Dataset:
-        return load_dataset(self.data, self.split)
+        return load_dataset(self.data, self.split, images=self.images)
 
     @property
     def image_folder(self) -> Path | None:
@@ -38,7 +38,7 @@ class Source:
 
     def found_in(self, data: Path, *, renamed: bool) -> "Source | None":
         """The same split within `data`. If `renamed`, a lone split by any name is taken for it."""
-        data = data.expanduser().resolve()
+        data = as_named(data)
         images = self.images
         if images and not Path(images).is_dir():
             moved = relocate(images.lstrip("/"), [data, data.parent])
@@ -51,7 +51,13 @@ class Source:
                 return Source(
                     str(split.labels if split.format == "coco" else data), split.name, images
                 )
-        return Source(str(data), splits[0].name, images) if renamed and len(splits) == 1 else None
+        lone = splits[0]
+        if self.split == "all" and listed(splits):
+            return Source(str(data), "all", images)
+        # A built copy has the images and categories of its original, but not its labels.
+        if renamed and len(splits) == 1 and not (lone.format == "coco" and is_built(lone.labels)):
+            return Source(str(data), lone.name, images)
+        return None
 
 
 @dataclass(frozen=True)
@@ -100,14 +106,14 @@ def choose_sources(
 
     A run or study that is being continued passes its `stored` sources, to hold out what it did.
     """
-    data = data.expanduser().resolve()
+    data = as_named(data)
     folder = str(images.resolve()) if images else None
     splits = find_splits(data)
     chosen = choose_split(splits, split, "train")
     train = Source(str(data), chosen.name, folder)
     whole = train.load()
     if val or val_split:
-        place = (val or data).expanduser().resolve()
+        place = as_named(val or (Path(whole.origin.data) if whole.origin else data))
         name = choose_split(find_splits(place), val_split, "val").name
         return Sources(train, Source(str(place), name, folder)), whole
 

@@ -3,8 +3,9 @@ import pytest
 from PIL import Image, ImageOps
 
 from gamblerlab import InputError, load_dataset
-from gamblerlab.data.images import ImageFile, read_image
+from gamblerlab.data.images import Header, ImageFile, read_headers, read_image
 from gamblerlab.data.locate import find_images
+from gamblerlab.data.problems import Problems
 from support import coco, write, write_image
 
 
@@ -88,3 +89,46 @@ def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path, monkeypatc
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
     with pytest.raises(InputError, match="exceeds limit"):
         find_images(load_dataset(write(tmp_path / "a.json", coco([]))))
+
+
+RAMP = np.tile(np.arange(256), (4, 1))
+
+
+def pixels_of(path):
+    return np.asarray(read_image(ImageFile(path, (256, 4), turn=False)))
+
+
+@pytest.mark.parametrize(
+    ("values", "name"),
+    [
+        *(
+            ((RAMP * (2**bits - 1) // 255).astype(np.uint16), "a.png")
+            for bits in (8, 10, 12, 14, 16)
+        ),
+        ((29000 + 4 * RAMP).astype(np.uint16), "thermal.tif"),
+        ((8 * RAMP - 1000).astype(np.int32), "signed.tif"),
+        (RAMP.astype(np.float32), "a.tif"),
+    ],
+)
+def test_deep_images_keep_their_contrast(tmp_path, values, name):
+    Image.fromarray(values).save(tmp_path / name)
+    np.testing.assert_allclose(pixels_of(tmp_path / name)[..., 0], RAMP, atol=1)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("bits", [12, 16])
+def test_deep_colour_keeps_its_contrast(tmp_path, name, bits):
+    cv2 = pytest.importorskip("cv2")
+    colours = np.dstack([RAMP, 255 - RAMP, RAMP // 2])
+    cv2.imwrite(tmp_path / name, (colours[..., ::-1] * (2**bits - 1) // 255).astype(np.uint16))
+    np.testing.assert_allclose(pixels_of(tmp_path / name), colours, atol=1)
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "CMYK", "I;16"])
+@pytest.mark.parametrize("options", [{}, {"progressive": True, "comment": b"x" * 5000}])
+def test_headers_are_pillows(tmp_path, mode, options):
+    suffixes = {"CMYK": ["jpg"], "L": ["jpg", "png"], "RGB": ["jpg", "png"]}.get(mode, ["png"])
+    for path in (tmp_path / f"a.{suffix}" for suffix in suffixes):
+        Image.new(mode, (301, 17)).save(path, **options)
+        with Image.open(path) as image:
+            assert read_headers([path], Problems(path)) == [Header(image.size, 1, image.mode)]

@@ -13,6 +13,7 @@ from gamblerlab.data.export import image_root, to_coco
 from gamblerlab.data.layouts import choose_split, find_splits
 from gamblerlab.data.load import checked, read_split, require_sound
 from gamblerlab.data.locate import image_folders
+from gamblerlab.data.paths import as_named
 from gamblerlab.errors import InputError
 from gamblerlab.files import PathLike, claim_file, decode_json
 
@@ -32,11 +33,14 @@ def beside(out: PathLike, ending: str) -> Path:
     return out.with_name(f"{out.name.removesuffix('.gz').removesuffix('.json')}.{ending}")
 
 
-def open_source(data: PathLike, split: str | None, outputs: list[Path], overwrite: bool) -> Source:
+def open_source(
+    data: PathLike, split: str | None, images: PathLike | None, outputs: list[Path], overwrite: bool
+) -> Source:
     """Read `data`, having first made sure that writing `outputs` would destroy nothing."""
-    data = Path(data).expanduser().resolve()
+    data = as_named(Path(data))
     splits = find_splits(data)
-    chosen = choose_split(splits, split, "train")
+    folder = Path(images).resolve() if images else None
+    chosen = replace(choose_split(splits, split, "train"), images=folder)
     inputs = [path for each in splits for path in (each.labels, *each.members)]
     for path in outputs:
         claim_file(path, overwrite=overwrite, inputs=inputs)
@@ -53,6 +57,8 @@ def open_source(data: PathLike, split: str | None, outputs: list[Path], overwrit
         document = read_document(chosen, content)
         folders = [image_root(native)]
         dataset = to_dataset(chosen, document)
+    if folder and chosen.format != "yolo":  # whose images have been found already
+        folders = [folder]
     origin = dataset.origin or Origin(str(data), chosen.name)
     origin = replace(origin, image_folders=tuple(map(str, folders)))
     sections = decode_json(chosen.labels, content, Sections, "a COCO or LVIS annotation file")

@@ -38,12 +38,25 @@ class Part:
     categories: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Inspection(Saveable):
     splits: list[Part]
     problems: list[Problem]
     class_table: dict[str, Any] = field(repr=False)
     variety_table: dict[str, Any] = field(repr=False)
+
+    @property
+    def sentences(self) -> list[str]:
+        counts = {
+            "images": sum(part.images for part in self.splits),
+            "boxes": sum(part.annotations for part in self.splits),
+            "classes": len(self.class_table["id"]),
+            "errors": len(self.errors),
+            "warnings": sum(problem.severity == "warning" for problem in self.problems),
+        }
+        return [
+            ", ".join(f"{name}: {count:,}" for name, count in counts.items()).capitalize() + "."
+        ]
 
     @property
     def errors(self) -> list[Problem]:

@@ -28,6 +28,7 @@ def test_counts_worked_by_hand(tmp_path):
         2,
         [],
     ]
+    assert report.sentences == ["Images: 3, boxes: 6, classes: 2, errors: 0, warnings: 0."]
     assert report.classes.to_numpy().tolist() == [[1, "cat", 4, 3], [2, "dog", 2, 2]]
     assert report.categories_per_image["images"].tolist() == [0, 1, 2]
     assert inspect(tmp_path, split="val").to_json()["images"] == 1

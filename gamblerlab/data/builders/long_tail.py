@@ -39,7 +39,7 @@ def make_long_tail(
     if not 0 < keep <= 1:
         raise InputError(f"--keep must be above 0 and at most 1, such as 0.5, not {keep:g}.")
     table_file = beside(out, "counts.csv")
-    source = open_source(data, split, images, [Path(out), table_file], overwrite)
+    source = open_source(data, split, [Path(out), table_file], overwrite, images)
     dataset, counts = source.dataset, source.dataset.instances
     present = np.flatnonzero(counts)
     if not 1 <= classes < len(present):

@@ -65,7 +65,7 @@ def make_noisy_dataset(
     if not 0 < jitter < 0.5:
         raise InputError(f"--jitter must be above 0 and below 0.5, not {jitter:g}.")
     table_file = beside(out, "changes.csv")
-    source = open_source(data, split, images, [Path(out), table_file], overwrite)
+    source = open_source(data, split, [Path(out), table_file], overwrite, images)
     dataset, eligible = source.dataset, ~source.dataset.objects.crowd
     if not eligible.any():
         raise InputError(f"{dataset.split.path} has no boxes to change.")

@@ -34,7 +34,11 @@ def beside(out: PathLike, ending: str) -> Path:
 
 
 def open_source(
-    data: PathLike, split: str | None, images: PathLike | None, outputs: list[Path], overwrite: bool
+    data: PathLike,
+    split: str | None,
+    outputs: list[Path],
+    overwrite: bool,
+    images: PathLike | None = None,
 ) -> Source:
     """Read `data`, having first made sure that writing `outputs` would destroy nothing."""
     data = as_named(Path(data))

@@ -35,7 +35,7 @@ def make_subset(
         raise InputError(
             f"--fraction must be above 0 and at most 1, such as 0.1, not {fraction:g}."
         )
-    source = open_source(data, split, images, [Path(out)], overwrite)
+    source = open_source(data, split, [Path(out)], overwrite, images)
     dataset = source.dataset
     # Images are taken in one order whatever the fraction, which is what nests the subsets.
     rank = np.random.default_rng(seed).permutation(len(dataset.image_ids))

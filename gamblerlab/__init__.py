@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gamblerlab.analysis.correlation import correlate as correlate
     from gamblerlab.analysis.difficulty import difficulty as difficulty
     from gamblerlab.analysis.disagreement import viz_detections as viz_detections
+    from gamblerlab.analysis.explanation import explain as explain
     from gamblerlab.analysis.guessing import guesses as guesses
     from gamblerlab.analysis.inspection import inspect as inspect
     from gamblerlab.analysis.ranking import leaderboard as leaderboard
@@ -41,6 +42,7 @@ _HOMES = {
     "diagnose": "inference.diagnose",
     "difficulty": "analysis.difficulty",
     "evaluate": "evaluation.evaluate",
+    "explain": "analysis.explanation",
     "guesses": "analysis.guessing",
     "inspect": "analysis.inspection",
     "leaderboard": "analysis.ranking",

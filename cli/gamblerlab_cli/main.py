@@ -11,7 +11,16 @@ import typer
 
 import gamblerlab
 from gamblerlab.errors import DivergenceError, InputError, ProcessError
-from gamblerlab_cli import comparing, datasets, ilsvrc, scoring, studying, training, visualizing
+from gamblerlab_cli import (
+    comparing,
+    datasets,
+    explaining,
+    ilsvrc,
+    scoring,
+    studying,
+    training,
+    visualizing,
+)
 from gamblerlab_cli.output import StderrHandler, complain
 
 app = typer.Typer(
@@ -28,6 +37,7 @@ for command in (
     scoring.evaluate,
     comparing.compare,
     comparing.leaderboard,
+    explaining.explain,
     comparing.correlate,
     visualizing.viz_bets,
     visualizing.viz_detections,

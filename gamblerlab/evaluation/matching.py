@@ -44,6 +44,11 @@ class MatchTable:
     overfull: int  # groups with more true boxes than the cap admits detections
     shapes: tuple[Shapes, Shapes]  # of all the detections, and of the true boxes
 
+    def outcomes(self, threshold: int = 0, area: int = 0) -> tuple[Flags, Flags]:
+        """Which rows are hits, and which false alarms, at one threshold and in one area range."""
+        bit = 1 << threshold
+        return self.hit[:, area] & bit > 0, self.false_alarm[:, area] & bit > 0
+
 
 def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
     objects, classes = truth.objects, len(truth.names)

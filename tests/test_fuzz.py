@@ -49,8 +49,12 @@ def files(tmp_path_factory, tiny_run):
     write(root / "yolo/data.yaml", "path: .\ntrain: train.txt\nnames:\n  0: cat\n  1: dog\n")
     write(root / "yolo/train.txt", "./images/1.jpg\n./images/2.jpg\n")
     write(root / "voc/ImageSets/Main/train.txt", "1\n2\n")
+    write(root / "darknet/obj.data", "classes = 2\ntrain = data/a.list\nnames = data/obj.names\n")
+    write(root / "darknet/obj.names", "cat\ndog\n")
+    write(root / "darknet/a.list", "data/obj/1.jpg\ndata/obj/2.jpg\n")
     for at in (1, 2):
-        for folder in ("coco", "lvis", "yolo/images", "voc/JPEGImages"):
+        write(root / f"darknet/obj/{at}.txt", "0 0.5 0.5 0.2 0.3 0.45 0.5 2 0.55 0.6 1\n")
+        for folder in ("coco", "lvis", "darknet/obj", "yolo/images", "voc/JPEGImages"):
             write_image(root / f"{folder}/{at}.jpg")
         write(root / f"yolo/labels/{at}.txt", "0 0.5 0.5 0.2 0.3\n1 0.1 0.1 0.4 0.1 0.3 0.5\n")
         objects = [("cat", 5, 5, 40, 30), ("dog", 9, 9, 70, 60, "<difficult>0</difficult>")]
@@ -77,7 +81,7 @@ USES = {
         [
             *("coco/labels.json", "lvis/labels.json", "voc/Annotations/1.xml"),
             *("voc/ImageSets/Main/train.txt", "yolo/data.yaml", "yolo/train.txt"),
-            *("yolo/labels/1.txt", "yolo/images/1.jpg"),
+            *("yolo/labels/1.txt", "yolo/images/1.jpg", "darknet/obj.data", "darknet/obj/1.txt"),
         ],
         (lambda root, name: gamblerlab.inspect(root / name.partition("/")[0]), use_dataset),
     ),

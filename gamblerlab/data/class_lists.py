@@ -5,7 +5,8 @@ import unicodedata
 from pathlib import Path
 
 from gamblerlab.data.dataset import Split
-from gamblerlab.data.paths import LABEL_FOLDERS, listing, role_of
+from gamblerlab.data.paths import LABEL_FOLDERS, names_in, role_of
+from gamblerlab.errors import InputError
 from gamblerlab.files import read_text
 
 # CVAT, PaddleDetection, labelme, LabelImg, Darknet and TensorFlow's Object Detection API.
@@ -30,14 +31,17 @@ def declared_classes(split: Split) -> list[str] | None:
     if home.name.lower() in LABEL_FOLDERS and role_of(home.parent.name):
         folders.append(home.parent.parent)
     for folder in folders:
-        for file in listing(folder):
-            if _CLASS_LIST.fullmatch(file.name.lower()) and (names := _names(file)):
+        for name in names_in(folder):
+            if _CLASS_LIST.fullmatch(name.lower()) and (names := _names(folder / name)):
                 return names
     return None
 
 
 def _names(file: Path) -> list[str]:
-    text = unicodedata.normalize("NFC", read_text(file))
+    try:
+        text = unicodedata.normalize("NFC", read_text(file))
+    except (InputError, OSError):  # the dataset does not depend on it
+        return []
     if file.suffix.lower() == ".pbtxt":
         names = _label_map_items(text)
     else:

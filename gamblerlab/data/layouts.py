@@ -28,7 +28,8 @@ NOT_BOXES = re.compile("captions|keypoints|stuff|panoptic|image_info|results|pre
 CLASS_LISTS = ("classes.txt", "obj.names", "labels/classes.txt")
 # Where LabelImg, Roboflow and Darknet's users put one: from a dataset's top, or a split's.
 OTHER_CLASS_LISTS = ("*.names", "_darknet.labels", "images/classes.txt")
-_BUILT = re.compile(rb'"gamblerlab"\s*:\s*\{')
+_DARKNET = re.compile(rb"(classes|names)\s*=")
+_BUILT = re.compile(rb'"gamblerlab"\s*:\s*\{(?:.{0,9000}?"split"\s*:\s*"([^"]*))?', re.DOTALL)
 
 
 class NoDatasetError(InputError):
@@ -138,18 +139,38 @@ def _may_hold_labels(file: Path) -> bool:
         return not stream.read(64).lstrip().startswith(b"[")  # a list is some detector's results
 
 
-def is_built(file: Path, reach: int = 1 << 18) -> bool:
-    """Whether a builder wrote it. Its `info` comes first, or last if a tool has sorted the keys."""
+def is_built(file: Path) -> bool:
+    return _built_from(file) is not None
+
+
+def _built_from(file: Path, reach: int = 1 << 18) -> str | None:
+    """The split that a builder made it from. `info` is first, or last if the keys were sorted."""
     if file.suffix.lower() == ".gz":
         try:
             with gzip.open(file) as packed:
-                return bool(_BUILT.search(packed.read(reach)))
+                ends = packed.read(reach)
         except (OSError, EOFError, zlib.error):
-            return False  # its reader will say what is wrong
-    with file.open("rb") as stream:
-        start = stream.read(reach)
-        stream.seek(max(len(start), stream.seek(0, 2) - reach))
-        return bool(_BUILT.search(start + stream.read()))
+            return None  # its reader will say what is wrong
+    else:
+        with file.open("rb") as stream:
+            ends = stream.read(reach)
+            stream.seek(max(len(ends), stream.seek(0, 2) - reach))
+            ends += stream.read()
+    found = _BUILT.search(ends)
+    return (found[1] or b"").decode(errors="replace") if found else None
+
+
+def _without_copies(files: list[Path]) -> list[Path]:
+    """Less built copies, unless one stands in for a training set that the folder lacks."""
+    origins = {file: _built_from(file) for file in files}
+    own = [file for file, origin in origins.items() if origin is None]
+    if not own or any(_coco_split(file).role in (None, "train") for file in own):
+        return own
+    return [
+        file
+        for file, origin in origins.items()
+        if origin is None or role_of(origin) == _coco_split(file).role == "train"
+    ]
 
 
 def _coco_splits(folder: Path, *, built: bool = False) -> list[Split]:
@@ -160,7 +181,8 @@ def _coco_splits(folder: Path, *, built: bool = False) -> list[Split]:
         if child.name.lower() == "annotations" or role_of(child.name)
     ]
     files = [file for place in places for file in listing(place, (".json", ".json.gz"))]
-    files = [file for file in files if _may_hold_labels(file) and (built or not is_built(file))]
+    files = [file for file in files if _may_hold_labels(file)]
+    files = files if built else _without_copies(files)
     # Files that follow a naming convention win over whatever else was saved beside them.
     for pattern in (r"instances_[a-z]+\d*\.json", r"_annotations\.coco\.json"):
         files = [file for file in files if re.match(pattern, file.name)] or files
@@ -219,7 +241,7 @@ def _declared_yolo_splits(folder: Path) -> list[Split]:
     descriptions = [file for file in descriptions if file.stem.lower() == "data"] or descriptions
     if not descriptions:  # other programs' `.data` files are large, or no text
         files = [file for file in listing(folder, ".data") if file.is_file()]
-        files = [file for file in files if b"classes" in first_bytes(file, 1024)]
+        files = [file for file in files if _DARKNET.search(first_bytes(file, 1024))]
         descriptions = [file for file in files if _darknet_splits(file)]
     if len(descriptions) > 1:
         names = ", ".join(file.name for file in descriptions)
@@ -229,10 +251,9 @@ def _declared_yolo_splits(folder: Path) -> list[Split]:
 
 def _darknet_splits(file: Path) -> list[Split]:
     """From lines such as `valid = data/test.txt`, whose paths start wherever Darknet was run."""
-    text = read_text(file) if file.is_file() else ""
-    lines = re.findall(r"^[ \t]*(\w+)[ \t]*=[ \t]*(.*\S)", text, re.MULTILINE)
+    lines = (line.partition("=") for line in read_text(file).splitlines())
     roots = [file.parent, file.parent.parent]
-    paths = {key.lower(): relocate(value, roots) for key, value in lines}
+    paths = {key.strip().lower(): relocate(value.strip(), roots) for key, _, value in lines}
     named = [paths["names"]] if "names" in paths else []
     lists = [*named, *listing(file.parent, ".names"), file.with_name("classes.txt")]
     classes = next((path for path in lists if path.is_file()), None)

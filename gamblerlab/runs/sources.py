@@ -114,8 +114,10 @@ def choose_sources(
     whole = train.load()
     if val or val_split:
         place = as_named(val or (Path(whole.origin.data) if whole.origin else data))
-        name = choose_split(find_splits(place), val_split, "val").name
-        return Sources(train, Source(str(place), name, folder)), whole
+        named = choose_split(find_splits(place), val_split, "val")
+        if named.format == "coco" and is_built(named.labels):
+            log.warning("Validating on %s, which is a built copy of other labels.", named.path)
+        return Sources(train, Source(str(place), named.name, folder)), whole
 
     # A noisy or subsampled training set is judged on the clean validation set of its origin.
     if whole.origin:

@@ -30,6 +30,14 @@ def test_a_built_copy_is_never_the_truth_nor_a_split(tmp_path, labels, copy):
     assert len(load_dataset(data / copy).objects) == 0
 
 
+def test_a_copy_may_stand_in_for_a_training_set_but_not_for_the_truth(tmp_path):
+    data = write(tmp_path / "data/val.json", TRUTH).parent
+    make_noisy_dataset(data, data / "train_from_val.json", rate=1, kind="drop")
+    assert len(inspect(data).splits) == 1
+    make_noisy_dataset(write(tmp_path / "train.json", TRUTH), data / "train.json", rate=0.5)
+    assert [part.name for part in inspect(data).splits] == ["train", "val"]
+
+
 def test_a_copy_whose_keys_were_sorted_is_still_known(tmp_path):
     write(tmp_path / "labels.json", TRUTH | {"about": "x" * 10**6})
     make_noisy_dataset(tmp_path, tmp_path / "val.json", rate=1, kind="drop")

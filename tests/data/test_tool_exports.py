@@ -35,7 +35,7 @@ class TestDarknet:
         "files",
         [
             {"obj.data": "classes= 2\ntrain = data/a.list\nvalid = data/test.txt\nnames=obj.names"},
-            {"my.data": "classes=2\r\nTrain=C:\\x\\a.list\r\n#valid=a.list\r\nValidation=test.txt"},
+            {"my.data": "classes=2\rTrain=C:\\x\\a.list\r#valid=a.list\r\nValidation=test.txt"},
             {"train.txt": "obj/a.png\nobj/b.png"},
         ],
     )

@@ -80,20 +80,21 @@ class Pictures:
         ]
         return np.nan_to_num(np.column_stack([count, *means]))
 
-    def grey(self, at: int, side: int, resample: int = Image.Resampling.BILINEAR) -> Grey:
-        """An image that does not decode is blank here. Other checks report it."""
+    def grey(self, at: int, side: int, detail: int = 3) -> Grey:
+        """From at least `detail` times as many pixels a side. Blank if it does not decode."""
         try:
-            image = read_image(self.files[at], (3 * side, 3 * side)).convert("L")
+            image = read_image(self.files[at], (detail * side, detail * side)).convert("L")
         except InputError:
             return np.zeros((side, side), np.float32)
-        return np.asarray(image.resize((side, side), resample), np.float32)
+        return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR), np.float32)
 
     def _thumbnail(self, at: int) -> Grey:
-        return self.grey(at, SIDE, Image.Resampling.BOX)
+        # Means over exact cells, which Pillow's box filter would round to whole pixels.
+        return self.grey(at, 3 * SIDE, detail=1).reshape(SIDE, 3, SIDE, 3).mean(axis=(1, 3))
 
     def _blank(self, at: int) -> bool:
         side = min(96, *self.files[at].size)
-        return not pattern(self.grey(at, side, Image.Resampling.BOX)).any()
+        return not pattern(self.grey(at, side)).any()
 
     @cached_property
     def patterns(self) -> Grey:

@@ -33,16 +33,14 @@ def find_kin(ours: Pictures, theirs: Pictures) -> dict[Pair, Kinship]:
     if not len(ours) or not len(theirs):
         return {}
     kin: dict[Pair, Kinship] = dict.fromkeys(_copies(ours, theirs), "twin")
-    for at, other in _equal(enumerate(ours.names), enumerate(theirs.names), ours is theirs):
-        if (ours.exported[at] or theirs.exported[other]) and (at, other) not in kin:
-            kin[at, other] = "twin" if _resemble(ours, theirs, at, other) else "namesake"
+    kin = _versions(ours, theirs) | kin
 
     stats = ours.stats if ours is theirs else ours.stats + theirs.stats
     small = len(stats) <= ALL_IMAGES and sum(stat[0] for stat in stats) <= ALL_BYTES
     for at, other in (_look_alike if small else _boxed_alike)(ours, theirs):
-        new = (at, other) not in kin and (ours is not theirs or other < at)
+        new = kin.get((at, other)) != "twin" and (ours is not theirs or other < at)
         if new and (found := _compare(ours, theirs, at, other)):
-            kin[at, other] = found
+            kin[at, other] = found if found == "twin" else kin.get((at, other), found)
 
     frames = {video: at for at, video in enumerate(theirs.videos) if video}
     for at, video in enumerate(ours.videos):
@@ -74,6 +72,20 @@ def _copies(ours: Pictures, theirs: Pictures) -> Iterator[Pair]:
     yield from (
         pair for pair in _equal(digests[0], digests[-1], within) if not theirs.blank(pair[1])
     )
+
+
+def _versions(ours: Pictures, theirs: Pictures) -> dict[Pair, Kinship]:
+    """Images with one Roboflow source name."""
+    pairs = _equal(enumerate(ours.names), enumerate(theirs.names), ours is theirs)
+    alike = {
+        (at, other): _resemble(ours, theirs, at, other)
+        for at, other in pairs
+        if ours.exported[at] or theirs.exported[other]
+    }
+    # Among many uploads that only share a name, a few look alike by chance.
+    named, resembling = {at for at, _ in alike}, {at for (at, _), yes in alike.items() if yes}
+    telling = len(resembling) >= 0.2 * len(named)
+    return {pair: "twin" if yes and telling else "namesake" for pair, yes in alike.items()}
 
 
 def _look_alike(ours: Pictures, theirs: Pictures) -> Iterator[Pair]:
@@ -145,7 +157,7 @@ def _is_twin(ours: Pictures, theirs: Pictures, at: int, other: int, turn: int) -
     own, target = ours.boxes(at, turn), theirs.boxes(other)
     same_boxes = _same_boxes(own, target)
     # Plain drawings that differ only in their colours are different pictures.
-    photograph = len(np.unique(theirs.thumbnail(other))) > 24
+    photograph = len(np.unique(theirs.thumbnail(other).round())) > 24
     if same_boxes and photograph and len(target) >= 3:
         return True  # whatever noise, blur or exposure did to the pixels
     shortest = min(*ours.files[at].size, *theirs.files[other].size)

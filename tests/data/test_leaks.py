@@ -91,6 +91,14 @@ def test_roboflow_names_need_some_likeness(data, either_size):
     assert found(data) == {"split-overlap": 1, "shared-source-name": 1}
 
 
+def test_one_likeness_among_many_shared_names_is_chance(data):
+    for at in range(10):
+        add(data, f"val/n{at}_jpg.rf.0a.jpg", photograph(40 + at), BOXES[:1])
+        other = photograph(60 + at) if at else photograph(40).rotate(8)
+        add(data, f"train/n{at}_jpg.rf.1b.jpg", other, BOXES[1:])
+    assert found(data) == {"shared-source-name": 10}
+
+
 @pytest.mark.parametrize(("name", "step"), [("street_mp4-{}", 0), ("{:05}", 12)])
 def test_frames_of_one_video_are_reported_and_training_goes_on(data, caplog, name, step):
     for at, split in enumerate(("train", "val")):

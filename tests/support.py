@@ -84,6 +84,43 @@ def perfect(document):
     return [{key: each[key] for key in keys} | {"score": 0.9} for each in document["annotations"]]
 
 
+def scattered(seed, images=60, classes=3, size=(320, 240), names=None):
+    """Labels with one to five boxes an image, anywhere."""
+    random = np.random.default_rng(seed)
+    boxes = []
+    for image in range(1, images + 1):
+        for _ in range(random.integers(1, 6)):
+            sides = random.uniform(20, 70, 2)
+            corner = random.random(2) * (size - sides)
+            boxes.append(
+                (image, int(random.integers(classes)) + 1, [*corner.tolist(), *sides.tolist()])
+            )
+    names = names or {at: f"class {at}" for at in range(1, classes + 1)}
+    return coco(boxes, range(1, images + 1), names, size)
+
+
+def detector(truth, seed, error=0.05, missed=0.1, false=3):
+    """Records of a plausible detector. `error` may be a function of the image's id."""
+    random, results = np.random.default_rng(seed), []
+    for each in perfect(truth):
+        box, own = np.array(each["bbox"]), error(each["image_id"]) if callable(error) else error
+        if random.random() >= missed:
+            moved = (box + random.normal(0, own, 4) * np.tile(box[2:], 2)).clip(0.5)
+            results.append(each | {"bbox": moved.tolist(), "score": random.beta(4, 2)})
+    for image in truth["images"] * false:
+        box = [*(random.random(2) * [image["width"] - 40, image["height"] - 40]).tolist(), 35, 35]
+        category = truth["categories"][random.integers(len(truth["categories"]))]["id"]
+        results.append(
+            {
+                "image_id": image["id"],
+                "category_id": category,
+                "bbox": box,
+                "score": random.beta(1, 8),
+            }
+        )
+    return results
+
+
 def voc_xml(objects, size=(100, 80), extra=""):
     """`objects` are (name, xmin, ymin, xmax, ymax), and then any more XML."""
     body = "".join(

@@ -106,7 +106,10 @@ def difficulty(
     if top is not None and top < 1:
         raise InputError(f"--top must be at least 1, not {top}.")
     folder = None if images is None else Path(images)
-    datasets = [with_sizes(load_dataset(path, split, default="val"), folder) for path in paths]
+    datasets = [
+        with_sizes(load_dataset(path, split, default="val", images=images), folder)
+        for path in paths
+    ]
     results = Difficulties()
     for at, (path, name, dataset) in enumerate(
         zip(paths, short_names(paths), datasets, strict=True)

@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from gamblerlab.data.coco import index_of, open_document
+from gamblerlab.data.coco import decode_labels, index_of
 from gamblerlab.data.dataset import Dataset, Flags, ImageId
 from gamblerlab.data.paths import base_name, fold
 from gamblerlab.errors import InputError
-from gamblerlab.files import PathLike, read_json, read_text
+from gamblerlab.files import PathLike, read_text
 
 Selection = PathLike | Iterable[ImageId]
 _HEADERS = ("image", "images", "image_id", "id", "file", "file_name", "filename", "name", "path")
@@ -30,10 +30,7 @@ def image_fields(dataset: Dataset, names: Collection[str]) -> dict[str, list[Any
     if dataset.document is not None:
         listed = dataset.document["images"]
     elif dataset.split.format == "coco" and dataset.split.labels.is_file():
-        try:
-            listed = read_json(dataset.split.labels, _Images, "a COCO or LVIS file").images
-        except InputError:  # it holds an infinite box, which takes a second pass to mend
-            listed = msgspec.json.decode(open_document(dataset.split)[1], type=_Images).images
+        listed = decode_labels(dataset.split.labels, _Images, "a COCO or LVIS file")[0].images
     else:
         return {}
     present = set(names) & set().union(*listed)

@@ -173,7 +173,7 @@ def _prepare(benchmark: Benchmark, result: Result, metrics: Sequence[Metric]) ->
         prepared,
         coverage=bound.coverage,
         lost=bound.lost,
-        learned=bound.sample.beats_chance,
+        learned=bound.sample.has_learned,
         notes=notes,
     )
 

@@ -94,7 +94,7 @@ def _variance(values: Floats) -> Floats:
 
 def share_taken_off(runs: int, paired: bool) -> float:
     """Few runs often agree by chance, so not all of the overlap is taken from their spread."""
-    return 1 - (1 if paired else 0.5) / (runs - 1) ** 2
+    return max(0, 1 - (1.6 if paired else 0.5) / (runs - 1) ** 2)
 
 
 def _between_runs(sides: Sequence[Floats], paired: bool) -> tuple[Floats, Floats, Floats]:

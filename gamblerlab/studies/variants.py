@@ -31,14 +31,26 @@ class Variant:
 
     def build(self, source: Source, out: Path) -> None:
         BUILDERS[self.builder][0](
-            source.data, out, split=source.split, overwrite=True, **self.options
+            source.data,
+            out,
+            split=source.split,
+            images=source.images,
+            overwrite=True,
+            **self.options,
         )
 
 
 def variant_for(sweep: Sweep, value: Any, seed: int, dataset: Dataset) -> Variant | None:
     """`None` stands for the data as it is. Each seed draws its own noise or subset."""
     build, swept, neutral = BUILDERS[sweep.over]
-    accepted = signature(build).parameters.keys() - {"data", "out", "split", "overwrite", swept}
+    accepted = signature(build).parameters.keys() - {
+        "data",
+        "out",
+        "split",
+        "images",
+        "overwrite",
+        swept,
+    }
     for key in sweep.options.keys() - accepted:
         raise unknown_name(f"option of {sweep.over}:", key, sorted(accepted))
     if isinstance(value, str | bool) or not 0 <= value <= 1:

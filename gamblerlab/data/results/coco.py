@@ -84,7 +84,7 @@ def read_results(path: Path, *, masks: bool = False) -> RawDetections:
         document = decode_json(path, content, dict[str, Any], _EXPECTED)
         return read_document(str(path), document, masks=masks)
     has_masks = bool(_MASK.search(content[:_PIECE_BYTES]))
-    if masks and not has_masks and _BETWEEN_RECORDS.search(content):
+    if masks and not has_masks and b"{" in bytes(content[:1000]):
         raise InputError(f"{path} holds no masks. Score its boxes with --iou-type bbox.")
     pieces = _pieces(path, content, list[MaskRecord] if masks else list[Record])
     return replace(_columns(str(path), pieces, masks=masks), has_masks=has_masks)

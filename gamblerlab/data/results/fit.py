@@ -120,16 +120,28 @@ class Sample:
 
     @cached_property
     def beats_chance(self) -> bool:
-        """Whether detections find clearly more in their own images than in others."""
+        """Whether detections find more in their own images than in others, however little."""
+        return self._beyond_chance > 0
+
+    @property
+    def has_learned(self) -> bool:
+        """The same, by more than a lucky hit or two."""
+        return self._beyond_chance > min(2.5, 0.1 * self.possible)
+
+    @cached_property
+    def _beyond_chance(self) -> float:
+        """The hits over and above the most that chance would plausibly give."""
         found, objects = self.found, self.truth.objects
         detection, true, _ = self.near
         same: Flags = found.category[detection] == objects.category[true]
         hits = len(np.unique(true[same]))
-        if hits == 0:
-            return False
+        if hits == 0 or hits >= 0.8 * self.possible:
+            return hits
         chance = self._found_elsewhere(found.image, found.category, found.boxes)
-        if hits > 1.25 * chance + 2.5 * np.sqrt(chance) or hits >= 0.8 * self.possible:
-            return True
+        beyond = hits - 1.25 * chance - 2.5 * float(np.sqrt(chance))
+        if beyond > 3:
+            return beyond
         # Where all images are much alike, as from one still camera, the truth itself would fail.
         own = objects[self.true_rows]
-        return self._found_elsewhere(own.image, own.category, own.boxes) > 0.4 * len(own)
+        alike = self._found_elsewhere(own.image, own.category, own.boxes) > 0.4 * len(own)
+        return hits if alike else beyond

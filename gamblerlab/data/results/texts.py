@@ -10,7 +10,7 @@ from gamblerlab.data.paths import listing
 from gamblerlab.data.results.detections import RawDetections, interned
 from gamblerlab.data.voc import from_voc_pixels
 from gamblerlab.errors import InputError
-from gamblerlab.files import read_text
+from gamblerlab.files import map_json
 
 _DEVKIT_PREFIX = re.compile(r"^(comp\d+_([0-9a-f-]{36}_)?)?det_[a-z]+\d*_")
 _NOT_RESULTS = ("classes", "labels", "readme")
@@ -30,11 +30,18 @@ def text_files(folder: Path) -> list[Path]:
     return [file for file in texts if _stem(file).lower() not in _NOT_RESULTS]
 
 
+def _text(file: Path) -> str:
+    try:
+        return str(map_json(file), "utf-8") if file.stat().st_size else ""
+    except UnicodeDecodeError as error:
+        raise InputError(f"{file} is not UTF-8 text (byte {error.start}). Save it so.") from error
+
+
 def read_texts(origin: Path, files: list[Path]) -> RawDetections:
     rows: Rows = {
         file: [
             (number, words)
-            for number, line in enumerate(read_text(file).splitlines(), 1)
+            for number, line in enumerate(_text(file).splitlines(), 1)
             if (words := line.split())
         ]
         for file in files
@@ -96,7 +103,7 @@ def _yolo(origin: Path, rows: Rows) -> RawDetections:
                 raise InputError(
                     f"{file}, line {line} has no confidence. AP ranks detections by it, so it "
                     "cannot be had from these files. Run Ultralytics again with save_conf=True, "
-                    "or with save_json=True."
+                    "or with save_json=True, which is also the way for keypoints and tracks."
                 )
             *shape, score = values
             if len(shape) < 4 or not kind.is_integer() or max(shape) > 2 or score > 1:

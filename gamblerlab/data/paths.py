@@ -112,9 +112,11 @@ def image_files(folder: Path, *, recursive: bool = False) -> list[Path]:
     return [folder / name for name in (walk if recursive else names_in)(folder) if is_image(name)]
 
 
-def first_bytes(file: Path | str, count: int) -> bytes:
+def first_bytes(file: Path | str, count: int, start: int = 0) -> bytes:
     descriptor = os.open(file, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     try:
+        if start:
+            os.lseek(descriptor, start, os.SEEK_SET)
         return os.read(descriptor, count)
     finally:
         os.close(descriptor)

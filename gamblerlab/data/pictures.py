@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 
@@ -11,6 +12,7 @@ from PIL import Image
 
 from gamblerlab.data.dataset import Dataset, Floats
 from gamblerlab.data.images import ImageFile, read_image
+from gamblerlab.data.paths import first_bytes
 from gamblerlab.errors import InputError
 
 Grey = NDArray[np.float32]
@@ -55,8 +57,15 @@ class Pictures:
         known = {start: start if _VIDEO.search(start) else None for start in set(starts)}
         return [known[start] for start in starts]
 
-    def digest(self, at: int) -> bytes:
-        return hashlib.sha256(self.files[at].path.read_bytes()).digest()
+    def length(self, at: int) -> int:
+        return self.stats[at][0]
+
+    def middle(self, at: int) -> int:
+        """A checksum of a few bytes, since uncompressed images all have one length."""
+        return zlib.crc32(first_bytes(self.files[at].path, 512, self.length(at) // 2))
+
+    def digest(self, at: int) -> int:
+        return int.from_bytes(hashlib.sha256(self.files[at].path.read_bytes()).digest())
 
     def classes(self, at: int) -> list[str]:
         return sorted(self._classes[self._starts[at] : self._starts[at + 1]])

@@ -63,15 +63,17 @@ def _copies(ours: Pictures, theirs: Pictures) -> Iterator[Pair]:
     """One file under two names, or equal bytes. A blank image has nothing to give away."""
     within = ours is theirs
     sets = [ours] if within else [ours, theirs]
-    sizes = [[stat[0] for stat in each.stats] for each in sets]
-    shared = set(repeated(sizes[0])) if within else set(sizes[0]).intersection(sizes[1])
-    rows = [[at for at, size in enumerate(own) if size in shared] for own in sizes]
-    digests = [[(at, each.digest(at)) for at in own] for each, own in zip(sets, rows, strict=True)]
+    rows: list[Iterable[int]] = [range(len(each)) for each in sets]
+    # Each test costs more than the last, and is put only to the files that passed that.
+    for test in (Pictures.length, Pictures.middle, Pictures.digest):
+        keys = [{at: test(each, at) for at in own} for each, own in zip(sets, rows, strict=True)]
+        own, others = list(keys[0].values()), keys[-1].values()
+        shared = set(repeated(own)) if within else set(own).intersection(others)
+        rows = [[at for at, key in each.items() if key in shared] for each in keys]
     files = [[(at, each.stats[at]) for at in own] for each, own in zip(sets, rows, strict=True)]
     yield from (pair for pair in _equal(files[0], files[-1], within) if ours.stats[pair[0]][2])
-    yield from (
-        pair for pair in _equal(digests[0], digests[-1], within) if not theirs.blank(pair[1])
-    )
+    equal = _equal(keys[0].items(), keys[-1].items(), within)
+    yield from (pair for pair in equal if not theirs.blank(pair[1]))
 
 
 def _versions(ours: Pictures, theirs: Pictures) -> dict[Pair, Kinship]:

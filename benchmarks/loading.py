@@ -1,41 +1,44 @@
-"""A loader worker's own memory over one epoch of COCO train2017's size. Linux only."""
+"""Loading the thesis's batches: images a second and peak memory, by the number of workers."""
 
 import multiprocessing
-import re
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from PIL import Image
 
-import synthetic
-from gamblerlab.data.images import ImageFile
+from gamblerlab import load_dataset
+from gamblerlab.data.locate import find_images
+from gamblerlab.data.scenes import write_scenes
 from gamblerlab.runs.settings import InputSettings, RuntimeSettings
 from gamblerlab.training.hardware import choose_hardware
 from gamblerlab.training.loader import Examples, load_batches, training_draws
 from gamblerlab.training.samplers import Shuffle
 
-IMAGES, BATCH = 118_287, 64
+BATCHES, BATCH_SIZE = 30, 16
+
+
+def load(folder, workers):
+    dataset = load_dataset(folder)
+    examples = Examples(find_images(dataset), InputSettings(), dataset)
+    draws = training_draws(Shuffle(len(examples.frames)), examples.frames, BATCH_SIZE, 0, 0, 0)
+    hardware = choose_hardware(RuntimeSettings("cpu", workers=workers))
+    began = time.perf_counter()
+    batches = load_batches(examples, islice(draws, BATCHES), hardware)
+    speed = sum(len(batch.indices) for batch in batches) / (time.perf_counter() - began)
+    return speed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
 
 
 def main():
-    dataset = synthetic.labels(IMAGES, synthetic.zipf(80), np.random.default_rng(0))
     with TemporaryDirectory() as name:
-        Image.new("RGB", (32, 24)).save(Path(name, "a.bmp"))  # tiny, as only memory is measured
-        files = [ImageFile(Path(name, "a.bmp"), (640, 480), False) for _ in range(IMAGES)]
-        examples = Examples(files, InputSettings(image_size=32), dataset)
-        draws = islice(
-            training_draws(Shuffle(len(examples.frames)), examples.frames, BATCH, 0, 0, 0),
-            IMAGES // BATCH + 3,
-        )
-        batches = load_batches(examples, draws, choose_hardware(RuntimeSettings(workers=1)))
-        for at, _ in enumerate(batches):
-            if at % (IMAGES // BATCH // 4) == 2:
-                [worker] = multiprocessing.active_children()
-                usage = Path(f"/proc/{worker.pid}/smaps_rollup").read_text()
-                megabytes = int(re.search(r"Private_Dirty:\s+(\d+)", usage)[1]) / 1000
-                print(f"after {at * BATCH:7,} images {megabytes:6.1f} MB", flush=True)
+        write_scenes(Path(name), np.random.default_rng(0), train=64, val=1, size=640)
+        for workers in (0, 1, 2, 8):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                speed, megabytes = pool.submit(load, name, workers).result()
+            print(f"{workers} workers{speed:7.0f} images a second{megabytes:7.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

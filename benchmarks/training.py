@@ -28,17 +28,19 @@ from gamblerlab.training.state import make_state
 from gamblerlab.training.updates import update
 
 CYCLE = ("detector", "gambler", "detector")
+FROZEN = {"preset": "thesis-coco", "detector.frozen_stride": 4, "detector.frozen_norm": True}
 
 
-def contend(who, folder, classes, batch_size, cycles):
+def contend(who, folder, classes, options):
     if who != "gamblerlab":  # the peer borrows our loader, but has the allocator as it comes
         mock.patch("gamblerlab.training.hardware._reuse_freed_memory").start()
-    settings = resolve({"preset": "thesis-coco", "input.image_size": 640, "input.short_side": 640})
+    sizes = dict.fromkeys(("input.image_size", "input.short_side"), options.size)
+    settings = resolve(FROZEN | sizes | {"detector.weights": options.weights})
     hardware, dataset = choose_hardware(settings.runtime), load_dataset(folder)
     examples = Examples(find_images(dataset), settings.input, dataset)
     batches = load_batches(
         examples,
-        training_draws(Shuffle(len(examples.frames)), examples.frames, batch_size, 0, 0, 0),
+        training_draws(Shuffle(len(examples.frames)), examples.frames, options.batch_size, 0, 0, 0),
         hardware,
     )
     state = make_state(settings, classes, hardware)
@@ -47,13 +49,14 @@ def contend(who, folder, classes, batch_size, cycles):
         def step(phase, batch):
             return update(state, phase, batch, settings, hardware)["loss"]
     else:
+        torch.backends.cudnn.allow_tf32 = True  # as torch comes
         step = peer.Peer(state, classes, hardware.device, tuned=who != "float32").update
         state = None
 
     first_loss = step("detector", next(batches))
     step("gambler", next(batches))
     seconds = {"gambler": [], "detector": []}
-    for phase in CYCLE * cycles:
+    for phase in CYCLE * options.cycles:
         began = time.perf_counter()
         step(phase, next(batches))
         if hardware.device.type == "cuda":
@@ -71,6 +74,8 @@ def main():
     parser.add_argument("--classes", type=int, nargs="+", default=[80, 1230])
     parser.add_argument("--batch-size", type=int, default=8 if gpu else 2)
     parser.add_argument("--cycles", type=int, default=20 if gpu else 2)
+    parser.add_argument("--size", type=int, default=640)
+    parser.add_argument("--weights", default="hub", help="or none, which downloads nothing")
     parser.add_argument("--only", nargs="+", default=["float32", "autocast", "gamblerlab"])
     options = parser.parse_args()
     hardware = choose_hardware(resolve({}).runtime)
@@ -79,15 +84,13 @@ def main():
         print("There is no native bfloat16 here, so the comparison is in float32.")
         options.only = [who for who in options.only if who != "autocast"]
     with TemporaryDirectory() as name:
-        write_scenes(Path(name), np.random.default_rng(0), train=32, val=1, size=640)
+        write_scenes(Path(name), np.random.default_rng(0), train=32, val=1, size=options.size)
         for classes in options.classes:
             print(f"\n{classes:>4} classes  Gambler  detector    cycle   memory  first loss  speed")
             cycles = []
             for who in options.only:
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                    job = pool.submit(
-                        contend, who, name, classes, options.batch_size, options.cycles
-                    )
+                    job = pool.submit(contend, who, name, classes, options)
                     gambler, detector, memory, loss = job.result()
                 cycles.append(gambler + 2 * detector)
                 times = f"{gambler:7.2f} s{detector:8.2f} s{cycles[-1]:7.2f} s"

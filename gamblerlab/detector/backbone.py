@@ -160,5 +160,8 @@ def _load(name: str, weights: str, local: bool, options: dict[str, bool]) -> nn.
 
 def _hub_cache() -> Path | None:
     """Another place for downloads, where the hub's own cache is not there and cannot be made."""
-    usable = os.access(HF_HUB_CACHE, os.R_OK) or can_write(Path(HF_HUB_CACHE))
-    return None if usable else cache_folder() / "huggingface"
+    if os.access(HF_HUB_CACHE, os.R_OK) or can_write(Path(HF_HUB_CACHE)):
+        return None
+    folder = cache_folder() / "huggingface"
+    os.environ.setdefault("HF_XET_CACHE", str(folder / "xet"))  # the downloader's own
+    return folder

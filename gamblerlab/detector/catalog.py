@@ -22,7 +22,7 @@ def register_dataset(
     from detectron2.data import DatasetCatalog, MetadataCatalog
     from detectron2.structures import BoxMode
 
-    dataset = load_dataset(data, split)
+    dataset = load_dataset(data, split, images=images)
     files = find_images(dataset, None if images is None else Path(images))
     if name in DatasetCatalog:
         raise InputError(f"detectron2 already has a dataset called {name!r}.")

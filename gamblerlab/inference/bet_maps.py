@@ -114,7 +114,9 @@ def viz_bets(
         raise InputError("There is no image to draw. Name one with --image, or raise --hardest.")
     only_files = not hardest and all(Path(str(each)).is_file() for each in chosen)
     known = (
-        None if only_files and not data and not last.run.started else subjects(last, data, split)
+        None
+        if only_files and not data and not last.run.started
+        else subjects(last, data, split, images)
     )
     picked = [_pick(each, known, last, folder) for each in chosen]
     if known and hardest:

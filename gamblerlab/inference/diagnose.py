@@ -43,7 +43,7 @@ def diagnose(
     if not has_gambler(checkpoint.header.settings):
         player = checkpoint.header.settings.gambler.player
         raise InputError(f"diagnose measures an adversary, but the player of {run} is {player!r}.")
-    dataset = subjects(checkpoint, data, split)
+    dataset = subjects(checkpoint, data, split, images)
     if len(dataset.objects) == 0:
         raise InputError(f"{dataset.split.path} has no boxes. For bets alone, use viz-bets.")
     if limit:

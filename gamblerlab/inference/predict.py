@@ -55,7 +55,7 @@ def predict(
         | {key: value for key, value in chosen.items() if value is not None}
         | {"runtime.device": device, "runtime.workers": -1}
     )
-    dataset = load_images(Path(source), split, classes.ids, classes.names)
+    dataset = load_images(Path(source), split, classes.ids, classes.names, images)
     if out is not None:
         inputs = [checkpoint.path, dataset.split.labels, *dataset.split.members]
         claim_file(Path(out), overwrite=overwrite, inputs=inputs)

@@ -82,16 +82,21 @@ def open_gambler(run: Path) -> Checkpoint:
     return checkpoint
 
 
-def subjects(checkpoint: Checkpoint, data: PathLike | None, split: str | None) -> Dataset:
+def subjects(
+    checkpoint: Checkpoint, data: PathLike | None, split: str | None, images: PathLike | None
+) -> Dataset:
     """The images to watch: the run's own, wherever `data` says they lie, or else `data` itself."""
     run, classes = checkpoint.run, checkpoint.header.classes
     if data is None and not run.started:
         raise InputError(f"{checkpoint.path} lies outside its run folder. Pass --data.")
+    if data is None and split is None:
+        return run.validation_set()
     if data is None:
-        return load_dataset(run.sources().train.data, split) if split else run.validation_set()
+        source = run.sources().train
+        return load_dataset(source.data, split, images=images or source.images)
     if run.started and split is None and (own := run.find_validation_set(Path(data))):
         return own
-    return load_images(Path(data), split, classes.ids, classes.names)
+    return load_images(Path(data), split, classes.ids, classes.names, images)
 
 
 def load_probe(checkpoint: Checkpoint, device: str) -> Probe:

@@ -21,6 +21,7 @@ from typing import Any
 import torch
 
 from gamblerlab.errors import DivergenceError, InputError, Interrupted
+from gamblerlab.runs.folder import RunFolder
 from gamblerlab.runs.resolve import flatten
 from gamblerlab.studies.planning import Task
 from gamblerlab.training.train import train
@@ -58,6 +59,10 @@ def run_task(task: Task, device: str | None = None) -> str | None:
     except Exception as error:  # such as running out of memory, which the next run may not
         log.debug("%s failed", task.out, exc_info=True)
         return f"{type(error).__name__}: {error}"
+    run = RunFolder(task.out)
+    if run.finished and (left_out := run.record.left_out):
+        run.reopen()  # its scores cannot stand beside the others', and resuming validates again
+        return f"Validation images broke, such as image {left_out[0]}. Restore them."
     return None
 
 

@@ -129,6 +129,8 @@ def open_checkpoint(run: Path) -> Checkpoint:
         return Checkpoint(path, msgspec.convert(header, Header))
     except (safetensors.SafetensorError, KeyError, msgspec.DecodeError) as error:
         message = f"{path} is not a whole gamblerlab checkpoint: {error}."
+        if path != run and (earlier := RunFolder(run).checkpoints()[:-1]):
+            message += f" To use the one before, name it: {earlier[-1]}."
         raise TornCheckpointError(message) from error
 
 

@@ -82,7 +82,7 @@ def run_job(job: Job, world: World) -> Evaluation:
             return evaluate(None, run.path)
     latest, torn = _resuming_point(run)
 
-    with hardware.own_randomness(), ExitStack() as stack:
+    with _explaining_memory(hardware), hardware.own_randomness(), ExitStack() as stack:
         state = _initial_state(job, latest, record, settings, data, hardware, own)
         sampler = make_sampler(data.train, own)
         stack.enter_context(world.process_group(hardware.device))
@@ -102,13 +102,22 @@ def run_job(job: Job, world: World) -> Evaluation:
             len(data.val.image_ids),
             hardware,
         )
-        try:
-            return Trainer(run, record, settings, data, state, sampler, hardware).train()
-        except torch.OutOfMemoryError as error:
-            raise InputError(
-                f"{hardware.device} ran out of memory. Pass fewer images at once, which keeps the "
-                "batch size: --resume --set runtime.images_per_pass=1."
-            ) from error
+        return Trainer(run, record, settings, data, state, sampler, hardware).train()
+
+
+@contextmanager
+def _explaining_memory(hardware: Hardware) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        on_device = isinstance(error, torch.OutOfMemoryError)
+        # On a CPU, torch has no class of its own for this.
+        if not (on_device or isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error)):
+            raise
+        raise InputError(
+            f"{hardware.device if on_device else 'This machine'} ran out of memory. Pass fewer "
+            "images at once, which keeps the batch size: --resume --set runtime.images_per_pass=1."
+        ) from error
 
 
 def _claim(run: RunFolder, *, resume: bool) -> None:

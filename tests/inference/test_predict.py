@@ -4,8 +4,8 @@ import pytest
 import torch
 from PIL import Image
 
-from gamblerlab import InputError, evaluate, predict
-from support import read
+from gamblerlab import InputError, diagnose, evaluate, predict
+from support import read, write, write_image
 
 
 def test_on_a_dataset_it_repeats_the_runs_validation(tiny_run, scenes, tmp_path):
@@ -43,3 +43,11 @@ def test_boxes_are_in_the_files_own_pixels(tiny_run, tmp_path):
 def test_it_works_inside_a_callers_own_gradient_mode(tiny_run, scenes, mode):
     with mode():
         assert len(predict(tiny_run, scenes)) == len(read(tiny_run / "results.json"))
+
+
+def test_yolo_labels_whose_images_lie_elsewhere(tiny_run, tmp_path):
+    write(tmp_path / "data/classes.txt", "disc")
+    write(tmp_path / "data/labels/a.txt", "0 0.5 0.5 0.4 0.4")
+    photos = write_image(tmp_path / "photos/a.jpg").parent
+    assert set(predict(tiny_run, tmp_path / "data", images=photos)["image_id"]) == {"a"}
+    assert diagnose(tiny_run, tmp_path / "data", images=photos, batches=1).images == 1

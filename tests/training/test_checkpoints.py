@@ -65,6 +65,12 @@ def test_a_torn_checkpoint_gives_way_to_the_one_before(run, tiny_run, scenes, te
     assert_same(run, tiny_run)
 
 
+def test_only_resuming_falls_back_unasked(run):
+    run.checkpoint(6).write_bytes(b"torn")
+    with pytest.raises(InputError, match=r"not a whole .* name it: .*step-000003"):
+        open_checkpoint(run.path)
+
+
 def test_a_checkpoint_from_a_later_version_is_not_taken_for_torn(run, scenes):
     content = run.checkpoint(6).read_bytes()
     run.checkpoint(6).write_bytes(content.replace(b'"format_version":"1"', b'"format_version":"9"'))

@@ -140,6 +140,18 @@ def test_divergence_stops_with_advice_and_keeps_the_last_good_checkpoint(scenes,
     assert not (tmp_path / "run/results.json").exists()
 
 
+def test_running_out_of_memory_gets_advice(scenes, tmp_path):
+    class Greedy(torch.nn.Module):
+        def __init__(self, classes, anchors):
+            super().__init__()
+
+        def forward(self, game):
+            return torch.empty(1 << 56)
+
+    with pytest.raises(InputError, match=r"ran out of memory.*images_per_pass"):
+        train(scenes, tmp_path / "run", settings=TINY, weighting=Greedy)
+
+
 def test_nothing_is_overwritten(tiny_run, scenes, tmp_path):
     with pytest.raises(InputError, match="--resume"):
         train(scenes, tiny_run, settings=TINY)

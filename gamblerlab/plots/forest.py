@@ -31,6 +31,15 @@ def values(table: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def runs(scores: dict[str, list[float]], ax: Axes | None = None) -> Axes:
+    """A dot for each run. The axis starts at 0, so that noise does not pass for a gain."""
+    ax = _axes(ax, list(scores))
+    for at, own in enumerate(scores.values()):
+        ax.plot(own, [at] * len(own), "o", color=style.BLUE, alpha=0.6)
+    ax.set(xlabel="AP of each run", xlim=(0, max(1, 1.1 * max(map(max, scores.values())))))
+    return ax
+
+
 def methods(table: pd.DataFrame, metric: str = "AP", ax: Axes | None = None) -> Axes:
     """From a leaderboard's `methods`. A filled dot marks a method that no other clearly beats."""
     ax = values(table.assign(value=table[metric]), f"{metric}, with 95% intervals", ax)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
 
@@ -17,12 +16,20 @@ _FIGURES = {
 }
 
 
-def study(table: pd.DataFrame, swept: str | None, baseline: str) -> Figure | Axes:
+def study(table: pd.DataFrame, swept: str | None, baseline: str) -> Figure:
     """A study's table: along its sweep, or else as each arm's difference from the baseline."""
     arms = table[table["arm"] != baseline]
     if swept and len(arms):
         return sweep(arms, swept, baseline)
-    return forest.differences(table.assign(name=table["label"]))
+    figure = style.new_figure(8, 1.5 + 0.35 * len(table))
+    left, right = figure.subplots(1, 2)
+    runs = [
+        (baseline, table["baseline_runs"].iloc[0]),
+        *zip(table["label"], table["method_runs"], strict=True),
+    ]
+    forest.runs({name: list(map(float, str(own).split())) for name, own in runs}, left)
+    forest.differences(table.assign(name=table["label"]), right)
+    return figure
 
 
 def sweep(table: pd.DataFrame, swept: str, baseline: str) -> Figure:

@@ -13,6 +13,7 @@ from gamblerlab.data.dataset import Dataset, ImageId
 from gamblerlab.errors import InputError
 from gamblerlab.files import convert, read_json, write_bytes, write_json
 from gamblerlab.runs import formats
+from gamblerlab.runs.forgiving import remaining_validation
 from gamblerlab.runs.resolve import build, read_toml
 from gamblerlab.runs.settings import Settings
 from gamblerlab.runs.sources import Sources, identity
@@ -95,9 +96,10 @@ class RunFolder:
                 f"{self.path} was validated on {sources.val.data}, which is no longer there. "
                 "Say where it lies now with --data."
             )
-        return self._scored_part(sources.load_validation())
+        return self._scored_part(sources)
 
-    def _scored_part(self, val: Dataset) -> Dataset:
+    def _scored_part(self, sources: Sources) -> Dataset:
+        val = remaining_validation(sources) if self.record.lost else sources.load_validation()
         left_out = self.record.left_out
         return (
             val.select(np.array([id_ not in left_out for id_ in val.image_ids]))
@@ -110,7 +112,7 @@ class RunFolder:
         sources = self.record.sources
         try:
             val = sources.val.found_in(data, renamed=True)
-            found = val and self._scored_part(replace(sources, val=val).load_validation())
+            found = val and self._scored_part(replace(sources, val=val))
         except InputError:
             return None
         return found if found and identity(found) == self.record.scored_on else None

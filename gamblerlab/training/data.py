@@ -18,6 +18,7 @@ from gamblerlab.errors import InputError
 from gamblerlab.evaluation.kept import detections_kept, most_objects
 from gamblerlab.evaluation.protocol import Protocol, choose_protocol
 from gamblerlab.runs.folder import Record
+from gamblerlab.runs.forgiving import remaining_validation
 from gamblerlab.runs.settings import ValidationSettings
 from gamblerlab.runs.sources import Sources, identity
 from gamblerlab.runs.validated import describe
@@ -74,7 +75,7 @@ def load_training_data(
 
     When `resuming`, a few images may be gone or broken.
     """
-    val = sources.load_validation(whole)
+    val = remaining_validation(sources) if resuming else sources.load_validation(whole)
     train, val_ids = sources.training_part(whole, val), val.image_ids
     protocol = choose_protocol(val, rules.protocol, rules.max_detections or None)
     classes = Classes(

@@ -16,9 +16,10 @@ from gamblerlab.evaluation.evaluate import evaluate
 from gamblerlab.evaluation.scores import Evaluation
 from gamblerlab.files import write_json
 from gamblerlab.runs.folder import Record, RunFolder
+from gamblerlab.runs.forgiving import load_remaining
 from gamblerlab.runs.resolve import Flat, choose, resolve, resume_with
 from gamblerlab.runs.settings import Settings
-from gamblerlab.runs.sources import choose_sources, fingerprint, identity
+from gamblerlab.runs.sources import Sources, choose_sources, fingerprint, identity
 from gamblerlab.runs.validated import describe
 from gamblerlab.training.checkpoints import (
     Checkpoint,
@@ -132,8 +133,8 @@ def _read(
 ) -> tuple[TrainingData, Record]:
     stored = run.record if run.started else None
     named = (job.split, job.val, job.val_split, job.images)
-    if stored and not any(named) and job.data.resolve() == Path(stored.sources.train.data):
-        sources, whole = stored.sources, stored.sources.train.load()
+    if stored and _names_the_same(job, stored.sources):
+        sources, whole = stored.sources, load_remaining(stored.sources.train)
     else:
         sources, whole = choose_sources(job.data, *named, stored.sources if stored else None)
     data = load_training_data(
@@ -155,6 +156,24 @@ def _read(
         versions={name: version(name) for name in ("gamblerlab", "torch", "torchvision", "timm")},
     )
     return _continued(run, record, data) if stored else (data, record)
+
+
+def _names_the_same(job: Job, sources: Sources) -> bool:
+    """Whether the job's data, and any other option that it gives, are those of `sources`."""
+    places = [
+        (job.data, sources.train.data),
+        (job.val, sources.val.data),
+        (job.images, sources.train.images),
+    ]
+    splits = [(job.split, sources.train.split), (job.val_split, sources.val.split)]
+    return (
+        all(given in (None, own) for given, own in splits)
+        and all(
+            given is None or (own is not None and given.resolve() == Path(own).resolve())
+            for given, own in places
+        )
+        and not (sources.held_out and (job.val or job.val_split))
+    )
 
 
 def _continued(run: RunFolder, record: Record, data: TrainingData) -> tuple[TrainingData, Record]:

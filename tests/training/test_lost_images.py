@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -157,3 +158,18 @@ def test_removing_a_held_out_image_puts_no_training_image_in_its_place(data, tmp
     delist(labels, gone)
     assert train(labels, run, resume=True).matches.truth.files == others
     assert evaluate(None, run).matches.truth.files == others
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"")])
+def test_a_yolo_run_resumes_though_label_files_outlive_their_images(data, tmp_path, damage):
+    yolo, run = tmp_path / "yolo", tmp_path / "run"
+    write(yolo / "data.yaml", "train: train/images\nval: val/images\nnames: [disc]")
+    for split in ("train", "val"):
+        for image in shutil.copytree(data / split, yolo / split / "images").iterdir():
+            write(yolo / split / "labels" / f"{image.stem}.txt", "0 0.5 0.5 0.4 0.4")
+    start(yolo, run)
+    for split in ("train", "val"):
+        damage(images(yolo / split, "images")[1])
+    scores = train(yolo, run, val_split="val", resume=True)
+    assert (len(scores.matches.truth.image_ids), len(RunFolder(run).record.lost)) == (5, 2)
+    assert evaluate(yolo, run).summary == evaluate(None, run).summary == scores.summary

@@ -32,19 +32,20 @@ def against_tidecv(data, results):
     from tidecv import TIDE, Data
 
     document, records = (json.loads(bytes(map_json(each))) for each in (data, results))
-    found = gamblerlab.explain(document, records, metric="AP50", resamples=20)
-    table = {"explain": [found.total["value"], *found.parts["alone"]]}
-    for name, cap in (("tidecv", 100), ("tidecv, no cap on images", len(records))):
-        truth, detections = Data("truth", cap), Data("results")
-        for each in document["annotations"]:
-            add = truth.add_ignore_region if each.get("iscrowd") else truth.add_ground_truth
-            add(each["image_id"], each["category_id"], each["bbox"])
-        for each in records:
-            detections.add_detection(
-                each["image_id"], each["category_id"], each["score"], each["bbox"]
-            )
-        run = TIDE().evaluate(truth, detections)
-        table[name] = [run.ap, *run.fix_main_errors().values()]
+    ranked = pd.DataFrame(records).sort_values("score", ascending=False, kind="stable")
+    kept = ranked.groupby("image_id").head(100).to_dict("records")
+    table = {}
+    for name, given in (("explain", records), ("explain, on what tidecv keeps", kept)):
+        found = gamblerlab.explain(document, given, metric="AP50", resamples=20)
+        table[name] = [found.total["value"], *found.parts["alone"]]
+    truth, detections = Data("truth"), Data("results")
+    for each in document["annotations"]:
+        add = truth.add_ignore_region if each.get("iscrowd") else truth.add_ground_truth
+        add(each["image_id"], each["category_id"], each["bbox"])
+    for each in records:
+        detections.add_detection(each["image_id"], each["category_id"], each["score"], each["bbox"])
+    run = TIDE().evaluate(truth, detections)
+    table["tidecv"] = [run.ap, *run.fix_main_errors().values()]
     print(pd.DataFrame(table, ["AP50", *found.parts["cause"]]).round(4).to_string())
 
 

@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 
 from gamblerlab.data.dataset import Dataset, Flags, Floats, Ints
 from gamblerlab.errors import InputError, unknown_name
-from gamblerlab.evaluation.causes import CAUSES, CLASSIFICATION, LOCALIZATION, MISSED, Diagnosis
+from gamblerlab.evaluation.causes import (
+    BACKGROUND,
+    BOTH,
+    CAUSES,
+    CLASSIFICATION,
+    DUPLICATE,
+    LOCALIZATION,
+    MISSED,
+    Diagnosis,
+)
 from gamblerlab.evaluation.matching import MatchTable
 from gamblerlab.evaluation.metrics import Counts, Figure, defined_mean
 from gamblerlab.evaluation.precision import class_totals, recall_points
@@ -217,7 +226,7 @@ def _parts(
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
-def _add(total: Floats | Counts, values: Floats | Counts, factor: float) -> None:
+def _add(total: Floats, values: Floats | Counts, factor: float) -> None:
     for b in range(len(total)):
         total[b] += factor * values[b]
 
@@ -246,35 +255,41 @@ def _walk(
         last += 1
     if last < 0:
         return
-    # Rows are the codes of the events, so row 0 stays empty.
+    # Rows are the codes of the events. Row 0, for events of neither kind, is never read.
     alarms = np.zeros((1 + MISSED, lanes), np.int32)
     hits = np.zeros((1 + ALWAYS, lanes), np.int32)
     for at in range(last + 1):
-        _tally(events[at], alarms, hits, counts[image[at]], 1)
+        alarm, hit, own = events[at] & ALARM_MASK, events[at] >> ALARM_BITS, image[at]
+        if alarm:
+            for b in range(lanes):
+                alarms[alarm, b] += counts[own, b]
+        if hit:
+            for b in range(lanes):
+                hits[hit, b] += counts[own, b]
 
-    best, scratch = np.zeros((RANKINGS, lanes)), np.empty((5, lanes))
-    once = np.empty(lanes, np.int32)
+    best, scratch = np.zeros((RANKINGS, lanes)), np.empty((8, lanes))
     due = _ALL  # a bit for each ranking whose precision may have risen
     while last >= 0:
         # A repeated image's equal scores rank as a, b, a, b, as in `precision.py`.
-        first, any_hit = last, events[last] >> ALARM_BITS
+        first, any_hit, own = last, events[last] >> ALARM_BITS, image[last]
         while tied[first]:
             first -= 1
             any_hit |= events[first] >> ALARM_BITS
-        weight = counts[image[last]]
         replay = first < last and any_hit != 0
-        for copy in range(weight.max() if replay else 1):
-            if replay:
-                for b in range(lanes):
-                    once[b] = counts[image[last], b] > copy
-                weight = once
+        for copy in range(counts[own].max() if replay else 1):
             for at in range(last, first - 1, -1):
+                if not events[at]:
+                    continue
                 alarm, hit = events[at] & ALARM_MASK, events[at] >> ALARM_BITS
                 rankings = due & HIT_IN[hit]
                 if rankings:
                     _raise(rankings, alarms, hits, needed, steps, best, total, scratch)
                 due = (due & ~rankings) | ALARM_IN[alarm]
-                _tally(events[at], alarms, hits, weight, -1)
+                for b in range(lanes):
+                    alarms[alarm, b] -= counts[own, b] > copy if replay else counts[own, b]
+                if hit:
+                    for b in range(lanes):
+                        hits[hit, b] -= counts[own, b] > copy if replay else counts[own, b]
         last = first - 1
 
 
@@ -286,15 +301,6 @@ def _rankings_that_fix(cause: int) -> int:
 _ALL = (1 << RANKINGS) - 1
 HIT_IN = np.array([0, _rankings_that_fix(CLASSIFICATION), _rankings_that_fix(LOCALIZATION), _ALL])
 ALARM_IN = np.array([0, *(_ALL - _rankings_that_fix(cause) for cause in range(MISSED))])
-
-
-@numba.njit(cache=True, nogil=True, inline="always")
-def _tally(event: int, alarms: Counts, hits: Counts, weight: Counts, sign: int) -> None:
-    alarm, hit = event & ALARM_MASK, event >> ALARM_BITS
-    if alarm:
-        _add(alarms[alarm], weight, sign)
-    if hit:
-        _add(hits[hit], weight, sign)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -309,29 +315,39 @@ def _raise(
     scratch: Floats,
 ) -> None:
     """Credit any rise in precision here, in each of `rankings`."""
-    lanes = alarms.shape[1]
-    found, ranked, points, points_unmissed = scratch[0], scratch[1], scratch[2], scratch[3]
+    found, ranked, rise = scratch[0], scratch[1], scratch[2]
+    points, points_unmissed, others = scratch[3], scratch[4], scratch[5:]
+    lanes = len(found)
+    for cause in range(3):
+        for b in range(lanes):
+            others[cause, b] = alarms[1 + BOTH + cause, b]
     for mends in range(4):  # the fixes of classification and localization, which add hits
         if not rankings >> mends & 0x11111111:
             continue
-        reclassify, relocate = mends & 1, mends >> 1
+        reclassify, relocate = float(mends & 1), float(mends >> 1)
         for b in range(lanes):
             found[b] = hits[ALWAYS, b] + reclassify * hits[1, b] + relocate * hits[2, b]
+        for b in range(lanes):
             ranked[b] = found[b] + (1 - reclassify) * alarms[1, b] + (1 - relocate) * alarms[2, b]
-        for b in range(lanes):
-            points[b] = recall_points(found[b], max(needed[0, b], 1), steps)
-        for b in range(lanes):
-            points_unmissed[b] = recall_points(found[b], max(needed[1, b], 1), steps)
+        _reach(points, found, needed[0], steps)
+        _reach(points_unmissed, found, needed[1], steps)
         for fixes in range(mends, RANKINGS, 4):
             if not rankings >> fixes & 1:
                 continue
-            both, duplicate, background = ~fixes >> 2 & 1, ~fixes >> 3 & 1, ~fixes >> 4 & 1
-            top, plain, unmissed = best[fixes], total[fixes], total[RANKINGS + fixes]
-            rise = scratch[4]
+            both, duplicate = float(~fixes >> BOTH & 1), float(~fixes >> DUPLICATE & 1)
+            background = float(~fixes >> BACKGROUND & 1)
             for b in range(lanes):
-                others = both * alarms[3, b] + duplicate * alarms[4, b] + background * alarms[5, b]
-                rise[b] = max(found[b] / max(ranked[b] + np.int32(others), 1.0) - top[b], 0.0)
+                rest = both * others[0, b] + duplicate * others[1, b] + background * others[2, b]
+                rise[b] = max(found[b] / max(ranked[b] + rest, 1.0) - best[fixes, b], 0.0)
             for b in range(lanes):
-                top[b] += rise[b]
-                plain[b] += rise[b] * points[b]
-                unmissed[b] += rise[b] * points_unmissed[b]
+                best[fixes, b] += rise[b]
+            for b in range(lanes):
+                total[fixes, b] += rise[b] * points[b]
+            for b in range(lanes):
+                total[RANKINGS + fixes, b] += rise[b] * points_unmissed[b]
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _reach(points: Floats, hits: Floats, needed: Floats, steps: int) -> None:
+    for b in range(len(points)):
+        points[b] = recall_points(hits[b], max(needed[b], 1.0), steps)

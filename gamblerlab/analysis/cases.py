@@ -13,6 +13,7 @@ from gamblerlab.evaluation.causes import (
     BOTH,
     CAUSES,
     CLASSIFICATION,
+    LOCALIZATION,
     MISSED,
     Diagnosis,
 )
@@ -46,6 +47,7 @@ class Prices:
         self.precision = self.hit * hits / rank.clip(1)
         self._freed = _running(self.precision / (rank - 1).clip(1))
         self._lifted = _running(self.hit * (1 - self.precision) / (rank + 1))
+        self._turned = _running(self.hit / rank.clip(1))
 
     def _above(self, category: Ints, row: Ints) -> tuple[Floats, Floats]:
         start = self.starts[category]
@@ -56,11 +58,13 @@ class Prices:
         below = self._freed[self.starts[self.category + 1]] - self._freed[:-1]
         return self.false * below * self.worth[self.category]
 
-    def adding(self, category: Ints, place: Ints) -> Floats:
-        """A hit of each class, ranked as the admitted detection at `place` is."""
+    def adding(self, category: Ints, place: Ints, instead: Flags) -> Floats:
+        """A hit of each class, ranked as the detection at `place`, or `instead` of its alarm."""
         row = np.searchsorted(self.keys, category * self.admitted + place)
         hits, rank = self._above(category, row)
-        below = self._lifted[self.starts[category + 1]] - self._lifted[row]
+        end = self.starts[category + 1]
+        lifted, turned = (sums[end] - sums[row] for sums in (self._lifted, self._turned))
+        below = np.where(instead, turned, lifted)
         return ((hits + 1) / (rank + 1) + below) * self.worth[category]
 
 
@@ -74,9 +78,11 @@ def costliest_errors(
     """Up to `count` cases of each cause."""
     table, objects = diagnosis.table, diagnosis.table.truth.objects
     errors = diagnosis.errors(threshold, area + 1)[area]
-    cost = np.zeros(len(table.admitted))
-    cost[diagnosis.place] = prices.removing()
-    cost[errors.mended] += prices.adding(objects.category[errors.target], errors.mended)
+    cost, false = np.zeros(len(table.admitted)), np.zeros(len(table.admitted), bool)
+    cost[diagnosis.place], false[diagnosis.place] = prices.removing(), prices.false
+    instead = false[errors.mended] & (errors.cause[errors.mended] == LOCALIZATION)
+    cost[errors.mended[instead]] = 0
+    cost[errors.mended] += prices.adding(objects.category[errors.target], errors.mended, instead)
     found, cases = table.detections, []
     for cause, name in enumerate(CAUSES[:MISSED]):
         own = np.flatnonzero((errors.cause == cause) & (cost > 0))

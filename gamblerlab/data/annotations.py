@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from gamblerlab.data.coco import open_document
+from gamblerlab.data.coco import decode_labels
 from gamblerlab.data.dataset import Dataset, Flags, ImageId
 from gamblerlab.errors import InputError
-from gamblerlab.files import convert, decode_json
+from gamblerlab.files import convert
 
 
 def has_annotations(truth: Dataset) -> bool:
@@ -25,7 +25,7 @@ def read_field(truth: Dataset, name: str, kind: Any) -> list[Any]:
     shape: Any = msgspec.defstruct("Document", [("annotations", list[record] | None, None)])  # type: ignore[valid-type]
     expected = f"COCO annotations with a valid `{name}`"
     if truth.document is None:
-        document = decode_json(truth.split.labels, open_document(truth.split)[1], shape, expected)
+        document = decode_labels(truth.split.labels, shape, expected)[0]
     else:
         document = convert(truth.split.labels, truth.document, shape, expected)
 

@@ -194,6 +194,24 @@ def test_confusions_and_calibration_by_hand():
     assert point["calibration_error"] == pytest.approx((2 * 43 + 3 * (73 - 200 / 3) + 15) / 6)
 
 
+def test_a_case_costs_what_fixing_it_alone_would_gain():
+    """Cats rank: a loose box, a hit, a repeat, a hit. A dog's box lies on the fourth cat."""
+    places = [(20 * at, 0, 10, 10) for at in range(4)]
+    truth = coco([(1, 1, place) for place in places])
+    boxes = [(5, 0, 10, 10), places[1], places[1], places[2]]
+    results = [detection(1, 1, box, 0.9 - at / 10) for at, box in enumerate(boxes)]
+    results.append(detection(1, 2, places[3], 0.1))
+    cases = explain(truth, results, as_is=True).cases.set_index("cause")
+    assert cases["annotation_id"].to_dict() == {
+        "classification": 4,
+        "localization": 1,
+        "duplicate": 2,
+    }
+    assert cases["cost"]["classification"] == pytest.approx(25 * 3 / 5)
+    assert cases["cost"]["duplicate"] == pytest.approx(25 * (2 / 3 - 2 / 4))
+    assert cases["cost"]["localization"] == pytest.approx(25 * (1 + 1 + 3 / 4 - 1 / 2 - 2 / 4))
+
+
 def test_each_fold_is_judged_at_the_others_threshold():
     """Alone, image 0 would cut at 0.8 and image 1 at 0.5, and both would be flawless."""
     outcomes = operating.Outcomes(

@@ -97,6 +97,14 @@ def test_what_is_in_memory_scores_as_its_files_do(tmp_path):
         assert gamblerlab.evaluate(data, results).summary == expected
 
 
+def test_a_coco_dict_can_be_inspected_and_measured(tmp_path):
+    truth = awkward_case(3)[0]
+    file = write(tmp_path / "truth.json", truth)
+    assert gamblerlab.inspect(truth).classes.equals(gamblerlab.inspect(file).classes)
+    ours, theirs = gamblerlab.difficulty([truth, file], clutter=False)
+    assert ours.classes.equals(theirs.classes)
+
+
 def test_the_table_says_which_detection_took_which_true_box():
     truth = coco([(1, 1, (0, 0, 10, 10)), (1, 1, (50, 50, 10, 10)), (1, 2, (0, 0, 9, 9))])
     truth["annotations"][1]["id"] = 77

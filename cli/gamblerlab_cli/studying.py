@@ -157,6 +157,7 @@ def report(
     moved: options.MovedData = None,
     baseline: Runs = None,
     method: Runs = None,
+    cluster_by: options.ClusterBy = "auto",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write one self-contained HTML page for a study or a pair of runs.
@@ -164,6 +165,11 @@ def report(
     Example: gamblerlab report pair --baseline runs/plain --method runs/gambler
     """
     findings = gamblerlab.report(
-        folder, data=moved, baseline=baseline or (), method=method or (), overwrite=overwrite
+        folder,
+        data=moved,
+        baseline=baseline or (),
+        method=method or (),
+        cluster_by=cluster_by,
+        overwrite=overwrite,
     )
     _conclude({folder: findings})

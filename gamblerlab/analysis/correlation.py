@@ -117,7 +117,7 @@ def correlate(
     sides = {"baseline": baseline, "method": method}
     benchmark, draws = load_and_draw(data, sides, [AveragePrecision], **options)
     runs = runs_among(benchmark.results)
-    learned_from = training_set(train, data, runs)
+    learned_from = training_set(train, data, runs, options.get("images"))
     measured = None
     if clutter or proposals:
         measured = measure_clutter(

@@ -1,5 +1,6 @@
 """`difficulty`: how hard it is to localize each class of a dataset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -11,10 +12,11 @@ from gamblerlab.analysis.properties import class_measures, measure_clutter, with
 from gamblerlab.columns import MEASURES
 from gamblerlab.data.builders.classes import write_classes
 from gamblerlab.data.dataset import Dataset
-from gamblerlab.data.load import load_dataset
+from gamblerlab.data.load import Data, load_dataset
 from gamblerlab.data.locate import check_images
 from gamblerlab.data.proposals import search_method
 from gamblerlab.errors import InputError, unknown_name
+from gamblerlab.evaluation.inputs import as_place
 from gamblerlab.files import PathLike, Paths, as_paths, short_names
 from gamblerlab.reporting.outputs import Output, Saveable
 
@@ -83,7 +85,7 @@ class Difficulties(Saveable, list[Difficulty]):
 
 
 def difficulty(
-    data: Paths,
+    data: Data | Sequence[Data],
     *,
     split: str | None = None,
     proposals: Paths = (),
@@ -98,7 +100,9 @@ def difficulty(
     Clutter ranks the boxes in `proposals` (a COCO results file per dataset), or else boxes found
     in the images. `top` keeps that many classes: those of highest clutter, or of lowest CPL.
     """
-    paths, files = as_paths(data), as_paths(proposals)
+    listed: Any = data if isinstance(data, list | tuple) else [data]
+    paths = [as_place(each) or Path(f"dataset {at}") for at, each in enumerate(listed, 1)]
+    files = as_paths(proposals)
     if files and len(files) != len(paths):
         raise InputError(f"Give one --proposals for each DATA, not {len(files)} for {len(paths)}.")
     if by not in ("clutter", "cpl"):
@@ -107,8 +111,8 @@ def difficulty(
         raise InputError(f"--top must be at least 1, not {top}.")
     folder = None if images is None else Path(images)
     datasets = [
-        with_sizes(load_dataset(path, split, default="val", images=images), folder)
-        for path in paths
+        with_sizes(load_dataset(each, split, default="val", images=images), folder)
+        for each in listed
     ]
     results = Difficulties()
     for at, (path, name, dataset) in enumerate(

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
@@ -13,7 +14,7 @@ from gamblerlab.data.categories import compare_categories
 from gamblerlab.data.dataset import Dataset
 from gamblerlab.data.layouts import choose_split, find_splits
 from gamblerlab.data.leaks import check_leaks
-from gamblerlab.data.load import read_split
+from gamblerlab.data.load import Data, load_dataset, read_split
 from gamblerlab.data.locate import check_images
 from gamblerlab.data.pictures import Pictures
 from gamblerlab.data.problems import Problem, Problems
@@ -96,29 +97,15 @@ class Inspection(Saveable):
         }
 
 
-def inspect(
-    data: PathLike, *, split: str | None = None, images: PathLike | None = None
-) -> Inspection:
+def inspect(data: Data, *, split: str | None = None, images: PathLike | None = None) -> Inspection:
     """Count a dataset's images, boxes and classes, and list its problems, over all splits."""
     folder = None if images is None else Path(images)
-    splits = find_splits(Path(data))
-    chosen = [choose_split(splits, split, "train")] if split else splits
-    if {"train", "trainval"} <= {each.name for each in chosen}:
-        chosen = [each for each in chosen if each.name != "trainval"]  # VOC's union of two others
-    datasets: list[Dataset] = []
-    problems: list[Problem] = []
-    for each in sorted(chosen, key=lambda each: ("train", "val", "test", None).index(each.role)):
-        try:
-            datasets.append(read_split(replace(each, images=folder), splits))
-        except InputError as error:
-            problems.append(Problem("unreadable", str(each.path), 1, str(error), (), "error"))
-    if not datasets:
-        raise InputError("\n".join(problem.message for problem in problems))
-
+    datasets, problems = _read(data, split, folder)
+    lone_file = not isinstance(data, Dataset | Mapping) and Path(data).is_file()
     pictures: list[Pictures | None] = []
     for dataset in datasets:
         files, found = check_images(dataset, folder)
-        if not folder and len(splits) == 1 and Path(data).is_file() and not files:
+        if not folder and not files and (lone_file or dataset.document is not None):
             found = _labels_only(dataset, found)
         whole = len(datasets) > 1 and len(files) == len(dataset.files)
         pictures.append(Pictures(dataset, files) if whole else None)
@@ -140,6 +127,27 @@ def inspect(
         _class_table(datasets),
         {"categories": list(range(len(variety))), "images": variety.tolist()},
     )
+
+
+def _read(
+    data: Data, split: str | None, folder: Path | None
+) -> tuple[list[Dataset], list[Problem]]:
+    """The splits that can be read, and why the others cannot."""
+    if isinstance(data, Dataset | Mapping):
+        return [load_dataset(data, split)], []
+    splits = find_splits(Path(data))
+    chosen = [choose_split(splits, split, "train")] if split else splits
+    if {"train", "trainval"} <= {each.name for each in chosen}:
+        chosen = [each for each in chosen if each.name != "trainval"]  # VOC's union of two others
+    datasets, problems = [], []
+    for each in sorted(chosen, key=lambda each: ("train", "val", "test", None).index(each.role)):
+        try:
+            datasets.append(read_split(replace(each, images=folder), splits))
+        except InputError as error:
+            problems.append(Problem("unreadable", str(each.path), 1, str(error), (), "error"))
+    if not datasets:
+        raise InputError("\n".join(problem.message for problem in problems))
+    return datasets, problems
 
 
 def _labels_only(dataset: Dataset, found: Problems) -> Problems:

@@ -132,7 +132,7 @@ class Prepared:
     digest: bytes | None  # of its detections, if it has any
     statistics: list[Statistic]
     influence: Floats  # (2, N)
-    sure_hits: Ints  # (N,): among the better-scored half of its hits
+    sure_hits: tuple[Ints, Ints]  # the image and class of the better-scored half of its hits
     coverage: Coverage | None = None
     lost: float = 0.0
     learned: bool = True
@@ -150,7 +150,7 @@ class Prepared:
             digest if len(hits) else None,
             [metric(table) for metric in metrics],
             influence(table),
-            np.bincount(table.image[sure], minlength=len(table.truth.files)),
+            (table.image[sure], table.category[sure]),
             notes=cap_notes(table) if len(table.detections) else ["It is empty, so it scores 0."],
         )
 
@@ -216,11 +216,15 @@ def _check(truth: Dataset, sides: Mapping[str, list[Prepared]]) -> None:
                     "two seeds would make the interval too narrow."
                 )
     everyone = [each for side in sides.values() for each in side]
-    sure = np.max([each.sure_hits for each in everyone], axis=0)
     for each in everyone:
-        silent = each.coverage.unexplained(sure) if each.coverage else 0
-        if silent and silent >= TOLERATED_LOSS * np.count_nonzero(sure) and not each.lost:
-            raise lost_images(each.label, truth, silent, "hold objects which others find with ease")
+        others = [other for other in everyone if other is not each]
+        if others and each.coverage and not each.lost:
+            other = max(others, key=lambda other: len(other.sure_hits[0]))
+            silent, lost = each.coverage.unexplained(*other.sure_hits)
+            if lost >= TOLERATED_LOSS:
+                raise lost_images(
+                    each.label, truth, silent, f"hold objects which {other.label} is sure of"
+                )
 
 
 def draw(

@@ -211,11 +211,11 @@ def image_folder(
 
 
 def training_set(
-    train: Data | None, data: Data | None, runs: Sequence[RunFolder]
+    train: Data | None, data: Data | None, runs: Sequence[RunFolder], images: PathLike | None = None
 ) -> Dataset | None:
     """The set that the detectors learned from: as named, as the runs record, or `data`'s own."""
     if train is not None:
-        return load_dataset(train)
+        return load_dataset(train, images=images)
     place = as_place(data)
     if len({run.record.sources.train for run in runs}) > 1:
         log.info("The runs differ in their training sets; class properties follow the first.")
@@ -227,7 +227,7 @@ def training_set(
     if place and place.is_dir():
         names = [each.name for each in find_splits(place) if each.role == "train"]
         if len(names) == 1 or "train" in names:
-            return load_dataset(place, "train")
+            return load_dataset(place, "train", images=images)
     return None
 
 

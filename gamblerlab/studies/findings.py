@@ -14,6 +14,7 @@ from gamblerlab.analysis.correlation import Correlation, correlate_draws
 from gamblerlab.data.dataset import Dataset
 from gamblerlab.data.results.bind import WithheldError
 from gamblerlab.evaluation.bootstrap import bootstrap
+from gamblerlab.evaluation.clusters import ClusterBy
 from gamblerlab.evaluation.inputs import load_benchmark, runs_among, training_set
 from gamblerlab.evaluation.precision import AveragePrecision
 from gamblerlab.evaluation.uncertainty import ALPHA, q_values
@@ -143,7 +144,11 @@ def label_of(arm: str, swept: str | None, value: Value | None) -> str:
 
 
 def contrast_all(
-    groups: Groups, baseline: str, swept: str | None, data: Path | None
+    groups: Groups,
+    baseline: str,
+    swept: str | None,
+    data: Path | None,
+    cluster_by: ClusterBy = "auto",
 ) -> list[Contrast]:
     """`data` says where the data lies now, which a run may not know."""
     pairs = [
@@ -162,7 +167,7 @@ def contrast_all(
         return []
     names = {key: label_of(key[0], swept, key[1]) for key, runs in groups.items() if runs}
     benchmark = load_benchmark(data, {name: groups[key] for key, name in names.items()})
-    draws = bootstrap(benchmark, [AveragePrecision], resamples=RESAMPLES)
+    draws = bootstrap(benchmark, [AveragePrecision], resamples=RESAMPLES, cluster_by=cluster_by)
     learned_from: dict[str, Dataset | None] = {}  # by the fingerprint of a run's data
     contrasts = []
     for label, reference, own in pairs:

@@ -11,6 +11,7 @@ import numpy as np
 import tomli_w
 
 from gamblerlab.errors import InputError
+from gamblerlab.evaluation.clusters import ClusterBy
 from gamblerlab.evaluation.inputs import as_results, load_truth
 from gamblerlab.evaluation.own_runs import difference
 from gamblerlab.files import PathLike, Paths, as_paths, claim_file, short_names, write_bytes
@@ -37,6 +38,7 @@ def report(
     data: PathLike | None = None,
     baseline: Paths = (),
     method: Paths = (),
+    cluster_by: ClusterBy = "auto",
     overwrite: bool = False,
 ) -> Findings:
     """Write `report.html`, `results.csv` and `figures` into `folder`.
@@ -50,7 +52,7 @@ def report(
     if manifest.is_study(folder) and not any(sides):
         record = manifest.read_manifest(folder)
         place = _data_of(record, place)
-        findings, recipe = _of_study(folder, record, place), _recipe(record)
+        findings, recipe = _of_study(folder, record, place, cluster_by), _recipe(record)
     else:
         for name in ("report.html", "results.csv"):
             claim_file(folder / name, overwrite=overwrite)
@@ -58,7 +60,10 @@ def report(
             raise InputError(
                 f"{folder / 'figures'} exists. Choose another folder, or pass --overwrite."
             )
-        findings, recipe = _of_runs(*(sides if any(sides) else _sides_in(folder)), place), []
+        findings, recipe = (
+            _of_runs(*(sides if any(sides) else _sides_in(folder)), place, cluster_by),
+            [],
+        )
     log.info("Drawing the report.")
     sections = [
         _overview(findings),
@@ -92,7 +97,9 @@ def _data_of(record: manifest.Manifest, named: Path | None) -> Path:
     return train if val.is_relative_to(train) else val
 
 
-def _of_study(folder: Path, record: manifest.Manifest, data: Path) -> Findings:
+def _of_study(
+    folder: Path, record: manifest.Manifest, data: Path, cluster_by: ClusterBy
+) -> Findings:
     design = record.design
     swept = design.sweep.over if design.sweep else None
     groups: dict[Any, list[Path]] = {
@@ -111,7 +118,7 @@ def _of_study(folder: Path, record: manifest.Manifest, data: Path) -> Findings:
                 why = "It was lengthened afterwards. Run the study again to replace it."
             failures[cell.run] = f"{label_of(cell.arm, swept, cell.value)}, seed {cell.seed}: {why}"
     baseline = next(iter(design.arms))
-    contrasts = contrast_all(groups, baseline, swept, data)
+    contrasts = contrast_all(groups, baseline, swept, data, cluster_by)
 
     published = {}
     preset = design.settings.get("preset", "")
@@ -156,7 +163,9 @@ def _sides_in(folder: Path) -> tuple[list[Path], list[Path]]:
     return [run.path for run in baseline], [run.path for run in method]
 
 
-def _of_runs(baseline: list[Path], method: list[Path], data: Path | None) -> Findings:
+def _of_runs(
+    baseline: list[Path], method: list[Path], data: Path | None, cluster_by: ClusterBy
+) -> Findings:
     for path in baseline + method:
         if not RunFolder(path).started:
             raise InputError(f"{path} is not a run folder. For results files, use `compare`.")
@@ -164,7 +173,7 @@ def _of_runs(baseline: list[Path], method: list[Path], data: Path | None) -> Fin
         raise InputError("Give at least one --baseline and one --method.")
     names = short_names([baseline[0], method[0]])
     groups: Groups = {(names[0], None): baseline, (names[1], None): method}
-    contrasts = contrast_all(groups, names[0], None, data)
+    contrasts = contrast_all(groups, names[0], None, data, cluster_by)
     return Findings(f"{names[1]} against {names[0]}", None, names[0], groups, contrasts, [], {})
 
 

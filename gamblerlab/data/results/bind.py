@@ -68,9 +68,8 @@ def bind(
     if partial or bound.mentioned.all():
         return bound
     coverage = Coverage.of(bound.detections, bound.mentioned)
-    objects = np.bincount(truth.objects.image[~truth.objects.crowd], minlength=len(truth.files))
-    silent = coverage.unexplained(objects)
-    lost = silent / max(int((objects > 0).sum()), 1)
+    real = ~truth.objects.crowd
+    silent, lost = coverage.unexplained(truth.objects.image[real], truth.objects.category[real])
     if lost >= TOLERATED_LOSS:
         _refuse_other_split(raw, truth, bound)
         raise lost_images(raw.origin, truth, silent, "hold objects")

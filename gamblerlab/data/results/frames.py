@@ -39,8 +39,8 @@ def read_csv(path: Path) -> RawDetections:
 
 
 def read_frame(origin: str, given: pd.DataFrame, *, masks: bool = False) -> RawDetections:
-    if masks:
-        return read_records(origin, given.to_dict("records"), masks=True)
+    if masks or given.columns.empty:
+        return read_records(origin, given.to_dict("records"), masks=masks)
     frame = given.rename(columns=lambda name: re.sub(r"[\s_-]", "", str(name)).lower())
 
     def first(what: str, *headers: str) -> Any:

@@ -41,7 +41,10 @@ def holds_only_masks(given: Any) -> bool:
     if isinstance(given, str | os.PathLike):
         file = _place(Path(given), masks=False)
         return _is_json(file) and coco.holds_only_masks(file)
-    first = given[0] if isinstance(given, list | tuple) and given else None
+    if hasattr(given, "columns"):
+        return "segmentation" in given.columns and "bbox" not in given.columns
+    records = given.get("annotations") if isinstance(given, Mapping) else given
+    first = records[0] if isinstance(records, list | tuple) and records else None
     return _is_record(first) and "segmentation" in first and "bbox" not in first  # type: ignore[operator]
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gamblerlab.data.class_lists import declared_classes
+from gamblerlab.data.coco import index_of
 from gamblerlab.data.dataset import Dataset, Floats, Ints, xywh_to_xyxy
 from gamblerlab.data.layouts import find_splits
 from gamblerlab.data.load import read_split
@@ -50,7 +51,8 @@ def numberings(truth: Dataset) -> dict[str, Numbering]:
     if declared := declared_classes(truth.split):
         orders["declared"] = declared
     for key, order in orders.items():
-        place = np.array([order.index(name) if name in order else -2 for name in truth.names])
+        index = index_of(order)
+        place = np.array([index.get(name, -2) for name in truth.names])
         shown = f"{_some(order)} (the dataset's ids follow {_some(truth.names)})"
         for start in (0, 1):
             found[f"{key} from {start}"] = Numbering(
@@ -144,8 +146,9 @@ def other_splits(truth: Dataset) -> Iterator[Dataset]:
     for place in (labels.parent, labels.parent.parent) if labels.exists() else ():
         with suppress(InputError, OSError):
             splits = find_splits(place)
-            if truth.split in splits and len(splits) > 1:
-                others = [each for each in splits if each != truth.split]
+            own = replace(truth.split, images=None)
+            if own in splits and len(splits) > 1:
+                others = [each for each in splits if each != own]
                 for split in sorted(others, key=lambda each: each.role == "train"):
                     with suppress(InputError):
                         yield read_split(split, splits)

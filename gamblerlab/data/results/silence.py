@@ -19,6 +19,7 @@ class Coverage:
     silent: Flags  # it does not mention the image
     faint: Flags  # it nearly did not: it has one detection there, or only weak ones
     graded: bool  # its scores differ at all
+    classes: Ints  # those that it ever names
 
     @classmethod
     def of(cls, found: Detections, mentioned: Flags) -> "Coverage":
@@ -27,19 +28,27 @@ class Coverage:
         top = np.full(len(mentioned), floor)
         np.maximum.at(top, found.image, scores)
         weak = top < floor + (np.median(top[spoken > 0]) - floor) / 3
-        return cls(~mentioned, mentioned & (weak | (spoken < 2)), bool(top.max() > floor))
+        return cls(
+            ~mentioned,
+            mentioned & (weak | (spoken < 2)),
+            bool(top.max() > floor),
+            np.flatnonzero(np.bincount(found.category)),
+        )
 
-    def unexplained(self, objects: Ints) -> int:
-        """The number of silent images that hold `objects`, if that is beyond an honest detector.
+    def unexplained(self, image: Ints, category: Ints) -> tuple[int, float]:
+        """The silent images among those that hold these objects, as a count and as a share.
+
+        Both are 0 unless that is beyond an honest detector.
 
         A threshold that silences many images leaves many others only just above it, and the more
         objects an image holds, the less often either happens.
         """
+        objects = np.bincount(image[np.isin(category, self.classes)], minlength=len(self.silent))
         silent = int((self.silent & (objects > 0)).sum())
         strata = [objects >= least for least in (1, 2, 3, 5, 8)]
         if silent and (any(map(self._beyond_faint, strata)) or self._in_a_pattern(objects > 0)):
-            return silent
-        return 0
+            return silent, silent / int((objects > 0).sum())
+        return 0, 0.0
 
     def _beyond_faint(self, among: Flags) -> bool:
         silent, faint = (int((each & among).sum()) for each in (self.silent, self.faint))

@@ -55,6 +55,12 @@ def test_a_few_lost_images_are_said_and_withhold_only_a_verdict_that_hangs_on_th
         compare(truth, good, cut, resamples=100)
 
 
+def test_a_detector_of_one_class_has_not_lost_the_other_classes_images():
+    truth = scattered(2, images=600)
+    results = [each for each in detector(truth, 0, false=0) * 2 if each["category_id"] == 1]
+    assert evaluate(truth, results).classes["AP"].tolist()[1:] == [0, 0]
+
+
 def test_an_image_that_is_named_with_no_boxes_is_not_lost():
     outputs = {each["id"]: {"boxes": [], "scores": [], "labels": []} for each in TRUTH["images"]}
     for each in without(GOOD, lambda id_: id_ % 3 == 0):

@@ -81,7 +81,7 @@ def preset(folder, toy, name, classes, precision="auto"):
     """Its largest images and its whole batch, in as few passes as fit."""
     data = wide_scenes(folder / "data", classes, toy)
     settings = UNTRAINED | {"preset": name, "runtime.precision": precision}
-    settings |= TOY | {"schedule.steps": 3} if toy else {"schedule.steps": 20}
+    settings |= TOY | {"schedule.steps": 12} if toy else {"schedule.steps": 20}
     for per_pass in (0, 4, 2, 1):
         if torch.cuda.is_available():
             torch.cuda.empty_cache()
@@ -95,6 +95,8 @@ def preset(folder, toy, name, classes, precision="auto"):
                 raise
     lines = updates_of(run)
     phases = {phase: [a for a in lines if a["phase"] == phase] for phase in ("gambler", "detector")}
+    if any(all(line.get("skipped") for line in own) for own in phases.values()):
+        raise RuntimeError("Every update of one player overflowed.")
     gpu = torch.cuda.is_available()
     return {
         "batch_size": RunFolder(run).settings.schedule.batch_size,
@@ -112,7 +114,7 @@ def preset(folder, toy, name, classes, precision="auto"):
 
 
 def beside_the_peer(folder, toy):
-    sizes = ["--size=96", "--classes=3", "--batch-size=1", "--cycles=1"] if toy else ["--cycles=8"]
+    sizes = ["--size=96", "--classes=6", "--batch-size=1", "--cycles=1"] if toy else ["--cycles=8"]
     return {"output": output_of([sys.executable, HERE / "training.py", "--weights=none", *sizes])}
 
 

@@ -103,8 +103,9 @@ def main():
     parser.add_argument("--images", type=int, default=500, help="of each validation set")
     parser.add_argument("--metric", default="AP50")
     parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(options.seed)
     if options.files:
         data, *results = options.files
         tables = [gamblerlab.evaluate(data, each).matches for each in results]

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gamblerlab.analysis.explanation import explain as explain
     from gamblerlab.analysis.guessing import guesses as guesses
     from gamblerlab.analysis.inspection import inspect as inspect
+    from gamblerlab.analysis.label_errors.fixing import fix_labels as fix_labels
     from gamblerlab.analysis.ranking import leaderboard as leaderboard
     from gamblerlab.data.builders.long_tail import make_long_tail as make_long_tail
     from gamblerlab.data.builders.noise import make_noisy_dataset as make_noisy_dataset
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from gamblerlab.inference.bet_maps import viz_bets as viz_bets
     from gamblerlab.inference.diagnose import diagnose as diagnose
     from gamblerlab.inference.predict import predict as predict
+    from gamblerlab.studies.auditing import find_label_errors as find_label_errors
     from gamblerlab.studies.demo import demo as demo
     from gamblerlab.studies.report import report as report
     from gamblerlab.studies.study import study as study
@@ -43,6 +45,8 @@ _HOMES = {
     "difficulty": "analysis.difficulty",
     "evaluate": "evaluation.evaluate",
     "explain": "analysis.explanation",
+    "find_label_errors": "studies.auditing",
+    "fix_labels": "analysis.label_errors.fixing",
     "guesses": "analysis.guessing",
     "inspect": "analysis.inspection",
     "leaderboard": "analysis.ranking",

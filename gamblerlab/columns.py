@@ -1,5 +1,6 @@
 """Names in the tables that analyses return and plots draw."""
 
+SIDES = ["x", "y", "width", "height"]
 CORNERS = ["x0", "y0", "x1", "y1"]
 UPPER_BOUND = "upper bound"
 MEASURES = ("instances_per_image", "cpl", "scale", "neighbours", "clutter")

@@ -6,8 +6,8 @@ import mmap
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -125,9 +125,21 @@ def read_json(path: Path, shape: type[T], expected: str) -> T:
     return decode_json(path, map_json(path), shape, expected)
 
 
+def plain(value: Any) -> Any:
+    """With lists and Python's numbers in place of arrays, tensors and their scalars."""
+    if isinstance(value, Mapping):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def convert(origin: object, value: Any, shape: type[T], expected: str) -> T:
-    """Plain data as `shape`, by the rules of `decode_json`."""
+    """Data in memory as `shape`, by the rules of `decode_json`. It may hold arrays and tensors."""
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(value, shape, strict=False)
     try:
+        value = plain(value)
         return msgspec.convert(value, shape, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{origin} is not {expected}: {error}.") from error

@@ -46,6 +46,11 @@ def _cells(column: Any) -> list[bytes]:
     return [spelt[value] for value in values]
 
 
-def write_csv(path: Path, table: Table) -> None:
+def csv_lines(table: Table) -> list[bytes]:
+    """The header, and then each row."""
     rows = zip(*(_cells(column) for _, column in table.items()), strict=True)
-    write_bytes(path, b"\n".join([b",".join(map(_text, table)), *map(b",".join, rows), b""]))
+    return [b",".join(map(_text, table)), *map(b",".join, rows)]
+
+
+def write_csv(path: Path, table: Table) -> None:
+    write_bytes(path, b"\n".join([*csv_lines(table), b""]))

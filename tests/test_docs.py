@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from gamblerlab.runs.resolve import flatten, resolve
 from gamblerlab.studies.design import built_in, read_design
 from gamblerlab_cli.main import app
-from support import TINY, as_options, write
+from support import write
 
 ROOT = Path(__file__).parents[1]
 GUIDES = ("data", "training", "comparing", "bets", "difficulty", "studies", "extending")
@@ -24,15 +24,17 @@ def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
-def test_the_examples_run(scenes, tmp_path, monkeypatch):
-    shutil.copytree(scenes, tmp_path / "my-dataset")
+def test_the_examples_run(stored_runs, tmp_path, monkeypatch):
+    learned = stored_runs / "gambler"
+    quick = [f"--config={learned}/config.toml", f"--init={learned}", "--steps=2"]
+    quick += ["--set=schedule.rate=1e-4"]
+    shutil.copytree(stored_runs / "scenes", tmp_path / "my-dataset")
     monkeypatch.chdir(tmp_path)
     lines = [line for name in GUIDES for block in blocks(name, "sh") for line in block.splitlines()]
     assert len(lines) > 12
     for line in lines:
         arguments = shlex.split(line)[1:]
-        quick = as_options(TINY) if arguments[0] == "train" else []
-        result = CliRunner().invoke(app, arguments + quick)
+        result = CliRunner().invoke(app, arguments + (quick if arguments[0] == "train" else []))
         assert result.exit_code == 0, (line, result.exception)
     for block in blocks("extending", "python"):
         exec(block, {})

@@ -23,6 +23,8 @@ class Kinds(StrEnum):
     UNIFORM = "uniform"
     JITTER = "jitter"
     DROP = "drop"
+    SPURIOUS = "spurious"
+    REPEATED = "repeated"
 
 
 def inspect(
@@ -91,7 +93,9 @@ def make_noisy_dataset(
     out: options.OutFile,
     kind: Annotated[
         Kinds,
-        Option(help="Redraw labels by class frequency or uniformly, jitter boxes, or drop boxes."),
+        Option(
+            help="Redraw labels (by frequency, or uniform), or jitter, drop, add or repeat boxes."
+        ),
     ] = Kinds.FREQUENCY,
     jitter: Annotated[
         float, Option(metavar="F", help="The most that jitter moves a side, as a share of the box.")
@@ -101,7 +105,7 @@ def make_noisy_dataset(
     images: options.Images = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a copy with wrong labels, loose boxes or missing boxes.
+    """Write a copy with wrong labels, or loose, missing, spurious or repeated boxes.
 
     Example: gamblerlab make-noisy-dataset my-dataset --rate 0.2 --out noisy.json
     """

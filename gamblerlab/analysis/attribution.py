@@ -68,12 +68,14 @@ def _ends_of_loss(evidence: Evidence, side: str, one_error: Floats) -> tuple[Flo
     typical = found.value.clip(one_error, 100 - one_error)
     with np.errstate(divide="ignore", invalid="ignore"):
         pull = np.where(evidence.judged, found.margin() ** 2 / (typical * (100 - typical)), np.nan)
-    share = np.array([found.value, found.value - bias]).clip(0, 100) / 100
-    centre, half = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = 100 * (centre - half) / (1 + pull), 100 * (centre + half) / (1 + pull)
-    return np.minimum(low.min(axis=0), found.value).clip(0), np.maximum(
-        high.max(axis=0), found.value
-    )
+
+    def end(points: Floats, sign: int) -> Floats:
+        share = points.clip(0, 100) / 100
+        half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+        return (100 * (share + pull / 2 + sign * half) / (1 + pull)).round(11).clip(0, 100)
+
+    # As in Fay and Feuer's interval for weighted counts, the upper end counts that unseen error.
+    return end(found.value - bias.clip(0), -1), end(found.value - bias.clip(max=0) + one_error, 1)
 
 
 def _differences(evidence: Evidence, one_error: Floats) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from gamblerlab.analysis import details, operating
 from gamblerlab.analysis.attribution import parts_table
-from gamblerlab.analysis.contrast import contrast, levels
+from gamblerlab.analysis.contrast import check_lost_images, contrast, levels
 from gamblerlab.analysis.details import RunDetails
 from gamblerlab.data.dataset import Dataset, ImageId
 from gamblerlab.data.images import ImageFile
@@ -201,11 +201,11 @@ def explain(
 
     scores = draws.rows("score")
     headline = scores[[draws.figures[row].name == target.scope for row in scores]]
-    total = (
-        levels(draws, "results", headline)
-        if method is None
-        else contrast(draws, "baseline", "method", headline)
-    )
+    if method is None:
+        total = levels(draws, "results", headline)
+    else:
+        total = contrast(draws, "baseline", "method", headline)
+        check_lost_images(draws, "baseline", "method", headline[0])
     cases, changed = details.cases(truth, runs, examples)
     notes = [note for own in draws.notes.values() for note in own]
     notes += [f"{label}: {note}" for label, run in by_label.items() for note in run.notes]

@@ -84,7 +84,8 @@ def match(truth: Dataset, found: Detections, protocol: Protocol) -> MatchTable:
     counted = in_ranges(objects.area, protocol) & (present & ~exempt)[:, None]
     true_rows = np.flatnonzero(present)[np.argsort(true_cell[present], kind="stable")]
     image = found.image[rows]
-    by_image = sort_by(image)  # each cell's detections now adjoin, best first
+    near = np.flatnonzero(np.isin(cell, true_cell)[rows])  # no others can hit
+    by_image = near[sort_by(image[near])]  # each cell's detections now adjoin, best first
     queue = rows[by_image]
     own, true = _shapes(truth, found, protocol)
     queue_cell, thresholds = cell[queue], protocol.thresholds

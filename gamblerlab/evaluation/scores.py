@@ -159,7 +159,12 @@ def class_instances(table: MatchTable) -> Ints:
 
 def label_notes(truth: Dataset) -> list[str]:
     """The faults in the labels that move a score. They name no path, as runs store them."""
-    return [
+    fixed = [
+        f"The labels were fixed by way of {step.get('found_by')}, and favour such detectors."
+        for step in truth.history
+        if step.get("command") == "fix-labels"
+    ]
+    return fixed + [
         str(replace(each, file="In the labels"))
         for each in truth.problems
         if each.kind in BEARS_ON_SCORES

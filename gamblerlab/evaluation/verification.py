@@ -20,7 +20,7 @@ from gamblerlab.errors import InputError
 from gamblerlab.evaluation.matching import MatchTable, id_rank
 from gamblerlab.evaluation.protocol import Protocol
 from gamblerlab.evaluation.scores import Evaluation, Verification
-from gamblerlab.files import write_json
+from gamblerlab.files import plain, write_json
 
 TOLERANCE = 1e-6
 Summary = dict[str, float | None]
@@ -90,7 +90,7 @@ def _add_masks(file: Path, table: MatchTable) -> None:
 def _official_truth(truth: Dataset) -> tuple[dict[str, Any], list[ImageId]]:
     """The user's own file where there is one, parsed anew, so that our reader is checked too."""
     if has_annotations(truth):
-        document = truth.document or json.loads(bytes(open_document(truth.split)[1]))
+        document = plain(truth.document) or json.loads(bytes(open_document(truth.split)[1]))
         recorded = truth.image_ids
     else:
         document = to_coco(truth)

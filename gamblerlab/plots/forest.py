@@ -40,6 +40,16 @@ def runs(scores: dict[str, list[float]], ax: Axes | None = None) -> Axes:
     return ax
 
 
+def counts(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """From the `counts` of label errors."""
+    ax = _axes(ax, table["kind"].tolist())
+    ax.barh(range(len(table)), table["estimated"], color=style.GREY, label="Estimated")
+    ax.barh(range(len(table)), table["likely"], 0.4, color=style.BLUE, label="Likely findings")
+    ax.set_xlabel("Errors")
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+    return ax
+
+
 def methods(table: pd.DataFrame, metric: str = "AP", ax: Axes | None = None) -> Axes:
     """From a leaderboard's `methods`. A filled dot marks a method that no other clearly beats."""
     ax = values(table.assign(value=table[metric]), f"{metric}, with 95% intervals", ax)

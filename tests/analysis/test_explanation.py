@@ -85,8 +85,8 @@ def test_no_detections_and_no_errors(tmp_path):
     assert nothing.operating_points["recall"].tolist() == [0]
     assert by_cause(flawless) == only()
     assert "no kind of error" in flawless.sentence
-    # Of 120 objects none went wrong, which leaves room for about 4 in 120 on other images.
-    assert flawless.parts["high"].between(2.5, 4).all()
+    # Of 120 objects none went wrong, which leaves room for about 6 in 120 on other images.
+    assert flawless.parts["high"].between(3, 5).all()
     both = explain(truth, [[]], perfect(truth), **QUICK)
     assert by_cause(both, "difference") == only(missed=100)
     assert both.changed == {"gained": 120, "lost": 0}
@@ -146,6 +146,15 @@ def test_a_difference_is_compares_and_goes_to_its_causes():
     assert steps.iloc[-2] == pytest.approx(steps.iloc[-1])
     bars = found.plot("waterfall").axes[0].patches
     assert [bar.get_width() for bar in bars] == pytest.approx(found.parts["difference"].tolist())
+
+
+def test_a_lost_shard_is_not_put_down_to_missed_objects():
+    truth = scenes(150)
+    results = detector(truth, 0)
+    short = [each for each in results if each["image_id"] > 30]
+    with pytest.raises(WithheldError, match="--common-images"):
+        explain(truth, results, short, **QUICK)
+    assert by_cause(explain(truth, results, short, common_images=True, **QUICK), "method") == only()
 
 
 def test_clusters_widen_the_intervals():

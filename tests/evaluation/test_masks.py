@@ -1,36 +1,29 @@
 """Mask AP against the official scorers'."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
 
+from gamblerlab import evaluate
 from gamblerlab.data.load import load_dataset
 from gamblerlab.data.masks import pack_masks
-from gamblerlab.data.results.bind import bind
-from gamblerlab.data.results.coco import read_records
 from gamblerlab.errors import InputError
-from gamblerlab.evaluation.matching import match
-from gamblerlab.evaluation.protocol import choose_protocol
-from gamblerlab.evaluation.scores import score
 from gamblerlab.evaluation.verification import verify_scores
 from oracles import lvis_scores, pycocotools_scores
 from shapes import masked_case
-from support import read, write
+from support import write
 
 
 def score_masks(data, results):
-    truth = load_dataset(data)
-    found = bind(read_records("results", results), truth)
-    masks = np.fromiter((each["segmentation"] for each in results), object)
-    return score(match(truth, replace(found, masks=masks), choose_protocol(truth, iou_type="segm")))
+    return evaluate(data, results, iou_type="segm", as_is=True)
 
 
 @pytest.mark.parametrize("lvis", [False, True])
 @pytest.mark.parametrize("seed", range(12))
 def test_mask_ap_equals_the_official_scorers(tmp_path, seed, lvis):
     truth, results = masked_case(seed, lvis=lvis)
+    if seed % 3 == 0:  # detections are then sized by their masks
+        results = [{key: each[key] for key in each if key != "bbox"} for each in results]
     ours = score_masks(truth if seed % 2 else write(tmp_path / "t.json", truth), results)
     if lvis:
         theirs, _ = lvis_scores(truth, results, tmp_path, iou_type="segm")
@@ -43,9 +36,7 @@ def test_mask_ap_equals_the_official_scorers(tmp_path, seed, lvis):
 
 
 def test_the_coco_apis_own_example(real):
-    results = read(real / "cocoapi/masks.json")
-    boxed = [each | {"bbox": coco_mask.toBbox(each["segmentation"]).tolist()} for each in results]
-    ours = score_masks(real / "cocoapi/truth.json", boxed)
+    ours = evaluate(real / "cocoapi/truth.json", real / "cocoapi/masks.json")
     assert list(ours.summary.values())[:3] == pytest.approx([31.9545, 56.2288, 29.8927], abs=5e-5)
 
 
@@ -81,7 +72,7 @@ def test_masks_follow_their_boxes_through_a_selection_whatever_their_ids():
         ([[0, 0, 5, 5, 1e9, 5]], "far outside"),
         ([[0, 0, 5, 5, np.nan, 5]], "NaN"),
         ([0, 0, 5, 5, 9, 5], "mask 3"),
-        (None, "neither"),
+        (None, r"\[3\].segmentation"),
     ],
 )
 def test_a_bad_mask_is_refused(mask, cause):

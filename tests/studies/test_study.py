@@ -12,6 +12,7 @@ import pytest
 import submitit
 
 from gamblerlab import InputError, compare, report, study, train
+from gamblerlab.data.results.fit import Sample
 from gamblerlab.errors import Interrupted
 from gamblerlab.runs.folder import RunFolder
 from gamblerlab.studies import executors
@@ -22,6 +23,12 @@ from support import TINY, read, read_lines, write, write_image
 
 SHORT = TINY | {"schedule.steps": 3}
 PAIR = "seeds = [0]\n[arms.baseline]\ngambler.enabled = false\n[arms.gambler]\n"
+
+
+@pytest.fixture(autouse=True)
+def judged_though_untrained(monkeypatch):
+    """These runs take three steps. That such runs get no verdict is tested with the evaluation."""
+    monkeypatch.setattr(Sample, "has_learned", True)
 
 
 @pytest.fixture

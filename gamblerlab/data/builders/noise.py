@@ -1,4 +1,4 @@
-"""`make-noisy-dataset`: wrong labels, loose boxes or missing boxes, at a chosen rate."""
+"""`make-noisy-dataset`: wrong labels, or loose, missing or surplus boxes, at a chosen rate."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
+from gamblerlab.data.builders.damage import moved_sides, placed_anywhere
 from gamblerlab.data.builders.source import Source, beside, open_source
-from gamblerlab.data.builders.writer import Edit, write_dataset
+from gamblerlab.data.builders.writer import Edit, new_objects, write_dataset
 from gamblerlab.data.coco import box_column
 from gamblerlab.data.dataset import Dataset, Flags, Ints, xyxy_to_xywh
 from gamblerlab.errors import InputError, unknown_name
@@ -17,8 +18,9 @@ from gamblerlab.tables import as_frame, write_csv
 if TYPE_CHECKING:
     import pandas as pd
 
-Kind = Literal["frequency", "uniform", "jitter", "drop"]
+Kind = Literal["frequency", "uniform", "jitter", "drop", "spurious", "repeated"]
 Columns = dict[str, Any]
+REPEAT_SHIFT = 0.05  # the most that a repeated box's sides move, as a share of it
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,9 @@ def make_noisy_dataset(
     """Pick each box with probability `rate`, and write the result and a table of the changes.
 
     A picked box has its label redrawn from the class frequencies (the thesis's noise) or
-    uniformly, has each side moved by up to `jitter` times its size, or is dropped. With one seed,
-    the changes at a lower rate are among those at a higher one.
+    uniformly, has each side moved by up to `jitter` times its size, is dropped, gets a spurious
+    twin anywhere in its image, or is repeated nearly in place. With one seed, the changes
+    at a lower rate are among those at a higher one.
     """
     if kind not in get_args(Kind):
         raise unknown_name("kind of noise", kind, get_args(Kind))
@@ -80,6 +83,8 @@ def make_noisy_dataset(
         edit, details = replace(edit, keep_objects=~drawn), _box_columns(source, rows)
     elif kind == "jitter":
         edit, rows, details = _jitter(source, edit, drawn, jitter, random)
+    elif kind in ("spurious", "repeated"):
+        edit, rows, details = _add(source, edit, drawn, kind, random)
     else:
         edit, rows, details = _relabel(dataset, edit, drawn, kind, random)
 
@@ -122,15 +127,28 @@ def _relabel(
     return replace(edit, category=new), rows, _class_columns(dataset, new[rows], "new_")
 
 
+def _add(
+    source: Source, edit: Edit, drawn: Flags, kind: Kind, random: np.random.Generator
+) -> tuple[Edit, Ints, Columns]:
+    dataset, fate = source.dataset, random.random((len(drawn), 4))
+    rows = np.flatnonzero(drawn & (dataset.objects.box_area > 0))
+    if kind == "spurious":
+        boxes = placed_anywhere(dataset, rows, fate[rows, :2])
+    else:
+        boxes = moved_sides(dataset, rows, REPEAT_SHIFT * (2 * fate[rows] - 1))
+    added = new_objects(source, dataset.objects.image[rows], dataset.objects.category[rows], boxes)
+    sides = zip(("x", "y", "width", "height"), xyxy_to_xywh(added.boxes).round(2).T, strict=True)
+    details = {"new_annotation_id": added.id} | {f"new_{side}": values for side, values in sides}
+    return replace(edit, added=added), rows, details
+
+
 def _jitter(
     source: Source, edit: Edit, drawn: Flags, amount: float, random: np.random.Generator
 ) -> tuple[Edit, Ints, Columns]:
     dataset, rows = source.dataset, np.flatnonzero(drawn)
     shifts = random.uniform(-amount, amount, (len(drawn), 4))[rows]
     old = dataset.objects[rows]
-    sizes = np.tile(dataset.sizes[old.image], 2)
-    moved = old.boxes + shifts * np.tile(old.boxes[:, 2:] - old.boxes[:, :2], 2)
-    new = xyxy_to_xywh(moved.clip(0, np.where(sizes > 0, sizes, np.inf)).round(2)).round(2)
+    new = xyxy_to_xywh(moved_sides(dataset, rows, shifts).round(2)).round(2)
     changed = (new[:, 2:] > 0).all(axis=1) & (abs(new - xyxy_to_xywh(old.boxes)) > 1e-6).any(axis=1)
     rows, old, new = rows[changed], old[changed], new[changed]
 

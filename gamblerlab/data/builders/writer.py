@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,10 @@ import numpy as np
 from msgspec import Raw
 
 import gamblerlab
+from gamblerlab.data.builders.damage import as_objects, joined
 from gamblerlab.data.builders.source import Source
 from gamblerlab.data.coco import box_column, column, frequency_groups, images_per_class
-from gamblerlab.data.dataset import Flags, Ints, Objects
+from gamblerlab.data.dataset import Flags, Floats, Ints, Objects, xyxy_to_xywh
 from gamblerlab.data.locate import check_images
 from gamblerlab.files import replacing
 
@@ -37,6 +38,41 @@ class Edit:
     keep_categories: Flags | None = None
     category: Ints | None = None  # every box's class afterwards
     patches: Patches = field(default_factory=dict)  # any other fields of annotations
+    added: Objects | None = None  # with the ids of `new_objects`
+
+
+def new_objects(source: Source, image: Ints, category: Ints, boxes: Floats) -> Objects:
+    """Boxes to add, with ids above any that the file has or that mending it could give."""
+    records = source.document.annotations or []
+    top = max([0, *(record.id for record in records if isinstance(record.id, int))])
+    mended = any("annotation-id" in problem.kind for problem in source.dataset.problems)
+    first = top + 1 + (len(records) if mended else 0)
+    ids = np.array(range(first, first + len(image)), object)
+    return as_objects(image, category, boxes.round(2), ids)
+
+
+def _added_records(source: Source, added: Objects) -> list[dict[str, Any]]:
+    dataset = source.dataset
+    columns = (
+        added.id,
+        added.image,
+        dataset.category_ids[added.category],
+        xyxy_to_xywh(added.boxes).round(2),
+        added.area.round(4),
+    )
+    return [
+        {
+            "id": id_,
+            "image_id": dataset.image_ids[image],
+            "category_id": category,
+            "bbox": box,
+            "area": area,
+        }
+        | ({} if dataset.federation else {"iscrowd": 0})
+        for id_, image, category, box, area in zip(
+            *(each.tolist() for each in columns), strict=True
+        )
+    ]
 
 
 def write_dataset(source: Source, edit: Edit, out: Path) -> None:
@@ -55,7 +91,7 @@ def write_dataset(source: Source, edit: Edit, out: Path) -> None:
         annotations[row] = annotations[row] | patch if row in annotations else patch
     image_patches, category_patches = _image_repairs(source), {}
     if dataset.federation:
-        after = after[kept]
+        after = joined(after[kept], edit.added) if edit.added else after[kept]
         _update_lists(source, after, images, image_patches)
         category_patches = _recount(source, after)
 
@@ -67,7 +103,10 @@ def write_dataset(source: Source, edit: Edit, out: Path) -> None:
     sections |= {"info": _info(source, edit.step), "licenses": sections["licenses"] or []}
     lists = {
         "images": _patched(sections["images"], images, image_patches),
-        "annotations": _patched(sections["annotations"] or [], kept, annotations),
+        "annotations": chain(
+            _patched(sections["annotations"] or [], kept, annotations),
+            _added_records(source, edit.added) if edit.added else (),
+        ),
         "categories": _patched(
             sections["categories"],
             _or_all(edit.keep_categories, len(dataset.names))[_listed_classes(source)],

@@ -98,22 +98,9 @@ def read_proposals(path: Path) -> RawDetections:
 
 def read_records(origin: str, records: Sequence[Any], *, masks: bool = False) -> RawDetections:
     shape: Any = list[MaskRecord] if masks else list[Record]
-    try:
-        checked = msgspec.convert(records, shape, strict=False)
-    except msgspec.ValidationError:  # arrays, tensors and their scalars become plain values
-        plain = [
-            {key: _plain(value) for key, value in each.items()} if isinstance(each, dict) else each
-            for each in records
-        ]
-        checked = convert(origin, plain, shape, "a list of COCO results")
+    checked = convert(origin, records, shape, "a list of COCO results")
     has_masks = bool(records) and bool(records[0].get("segmentation"))
     return replace(_columns(origin, [checked], masks=masks), has_masks=has_masks)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def read_document(origin: str, content: Any, *, masks: bool = False) -> RawDetections:

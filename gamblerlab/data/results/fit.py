@@ -18,7 +18,7 @@ def _rank_within(group: Ints) -> Ints:
     return np.arange(len(group)) - np.searchsorted(group, group)
 
 
-def _iou(one: Floats, other: Floats) -> Floats:
+def paired_iou(one: Floats, other: Floats) -> Floats:
     sides = (np.minimum(one[:, 2:], other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])).clip(0)
     shared = sides[:, 0] * sides[:, 1]
     areas = sum((each[:, 2] - each[:, 0]) * (each[:, 3] - each[:, 1]) for each in (one, other))
@@ -80,7 +80,7 @@ class Sample:
     def near(self) -> tuple[Ints, Ints, Floats]:
         """The pairs that overlap by half, whatever their classes; best detection first."""
         detection, true = self._own_pairs
-        iou = _iou(self.found.boxes[detection], self.truth.objects.boxes[true])
+        iou = paired_iou(self.found.boxes[detection], self.truth.objects.boxes[true])
         return detection[iou >= 0.5], true[iou >= 0.5], iou[iou >= 0.5]
 
     def hits(self, *, category: Ints | None = None, boxes: Floats | None = None) -> float:
@@ -96,7 +96,7 @@ class Sample:
             true, iou = true[same], iou[same]
         else:
             detection, true = self._alike
-            iou = _iou(boxes[detection], objects.boxes[true])
+            iou = paired_iou(boxes[detection], objects.boxes[true])
         return sum(len(np.unique(true[iou >= least])) for least in (0.5, 0.75)) / 2
 
     @cached_property
@@ -115,7 +115,7 @@ class Sample:
             detection, true = self._pairs(np.roll(images, step)[position])
             same = category[detection] == objects.category[true]
             detection, true = detection[same], true[same]
-            total += len(np.unique(true[_iou(boxes[detection], objects.boxes[true]) >= 0.5]))
+            total += len(np.unique(true[paired_iou(boxes[detection], objects.boxes[true]) >= 0.5]))
         return total / max(1, int((steps > 0).sum()))
 
     @cached_property

@@ -1,0 +1,1 @@
+"""Finding wrong labels from detections, by learning what planted errors look like."""

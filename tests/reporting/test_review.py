@@ -1,0 +1,66 @@
+"""The review page, in a real browser."""
+
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.ui import Select, WebDriverWait
+
+from gamblerlab.data.images import ImageFile
+from gamblerlab.reporting import review
+from support import write, write_image
+
+pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium")
+AWKWARD = '</script><b>猫, "x"'
+
+
+@pytest.fixture
+def browser(tmp_path):
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium") or ""
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync"
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += " no-sandbox"
+    for flag in [*flags.split(), f"user-data-dir={tmp_path / 'profile'}"]:
+        options.add_argument(f"--{flag}")
+    options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver
+
+
+def test_decisions_by_key_and_mouse_survive_a_reload_and_are_saved(browser, tmp_path):
+    count = 5000
+    table = pd.DataFrame({"accept": "", "kind": ["loose", "mislabelled"] * (count // 2)})
+    table = table.assign(
+        probability=np.linspace(1, 0, count), image=0, file_name="a.jpg", name="cat"
+    )
+    table["new_name"] = ["cat"] * (count - 1) + [AWKWARD]
+    for side, value in zip(("x", "y", "width", "height"), (5.0, 6, 20, 30), strict=True):
+        table[side], table[f"new_{side}"] = value, value + 1
+    files = [ImageFile(write_image(tmp_path / "a.jpg"), (100, 80), turn=False)]
+    browser.get(write(tmp_path / "review.html", review.render(table, files, [AWKWARD])).as_uri())
+
+    def cards():
+        return browser.find_elements(By.TAG_NAME, "article")
+
+    assert len(cards()) == 48
+    assert browser.find_element(By.TAG_NAME, "p").text == AWKWARD
+    browser.find_element(By.TAG_NAME, "body").send_keys("ara")
+    Select(browser.find_element(By.ID, "name")).select_by_value(AWKWARD)
+    [card] = cards()
+    assert f"cat should be {AWKWARD}" in card.text
+    card.find_element(By.CSS_SELECTOR, "button[value=yes]").click()
+    browser.refresh()
+    Select(browser.find_element(By.ID, "name")).select_by_value("")
+    Select(browser.find_element(By.ID, "kind")).select_by_value("loose")
+    assert browser.find_element(By.ID, "tally").text == "2500 listed, 3 accepted, 1 rejected"
+    browser.find_element(By.ID, "save").click()
+    WebDriverWait(browser, 30).until(lambda _: (tmp_path / "findings.csv").exists())
+    saved = pd.read_csv(tmp_path / "findings.csv")
+    assert saved["accept"].dropna().to_dict() == {0: "yes", 1: "no", 2: "yes", count - 1: "yes"}
+    assert saved["new_name"].tolist() == table["new_name"].tolist()

@@ -13,7 +13,17 @@ from gamblerlab_cli.main import app
 from support import write
 
 ROOT = Path(__file__).parents[1]
-GUIDES = ("data", "training", "comparing", "bets", "difficulty", "studies", "extending")
+GUIDES = (
+    "data",
+    "training",
+    "comparing",
+    "explaining",
+    "labels",
+    "bets",
+    "difficulty",
+    "studies",
+    "extending",
+)
 
 
 def page(name):
@@ -36,8 +46,7 @@ def test_the_examples_run(stored_runs, tmp_path, monkeypatch):
         arguments = shlex.split(line)[1:]
         result = CliRunner().invoke(app, arguments + (quick if arguments[0] == "train" else []))
         assert result.exit_code == 0, (line, result.exception)
-    for block in blocks("extending", "python"):
-        exec(block, {})
+    exec("".join(blocks("extending", "python")), {})
     assert (
         read_design(write(tmp_path / "own.toml", blocks("studies", "toml")[0])).sweep.over
         == "noise"

@@ -17,7 +17,8 @@ Train = Annotated[
     Path | None, Option(metavar="DATA", help="The training set. [default: the runs' or DATA's]")
 ]
 Tables = Annotated[
-    Path | None, Option(metavar="DIR", help="Save the tables here as CSV, Markdown and LaTeX.")
+    Path | None,
+    Option(metavar="DIR", help="Save the figures here, and the tables as CSV, Markdown and LaTeX."),
 ]
 MAX_ROWS = 100
 NOT_MET = 3  # the exit status of a failed --require
@@ -70,6 +71,7 @@ def compare(
     resamples: options.Resamples = 1000,
     seed: options.Seed = 0,
     out: Tables = None,
+    format: options.Format = options.Formats.PNG,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
@@ -103,8 +105,8 @@ def compare(
             **options.shared(context),
         )
     if out:
-        comparison.save(out, overwrite=overwrite)
-        complain(f"Wrote the tables to {out}.")
+        comparison.save(out, overwrite=overwrite, format=format)
+        complain(f"Wrote the tables and figures to {out}.")
     if json:
         print_json(comparison.to_json())
     else:
@@ -161,6 +163,7 @@ def leaderboard(
     resamples: options.Resamples = 1000,
     seed: options.Seed = 0,
     out: Tables = None,
+    format: options.Format = options.Formats.PNG,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
@@ -170,16 +173,14 @@ def leaderboard(
     """
     from gamblerlab.reporting.tables import leaderboard_rows, pair_rows
 
-    methods: dict[str, list[str]] = {}
-    for name, results in options.named("--method", "NAME=RESULTS", method):
-        methods.setdefault(name, []).append(results)
+    methods = options.named_methods(method)
     claim(out, overwrite, "leaderboard.csv", "pairs.csv")
     with withholding(json):
         board = gamblerlab.leaderboard(
             options.one_data(data, moved), methods, metric=metric, **options.shared(context)
         )
     if out:
-        board.save(out, overwrite=overwrite)
+        board.save(out, overwrite=overwrite, format=format)
         complain(f"Wrote the tables and the figure to {out}.")
     if json:
         print_json(board.to_json())
@@ -214,6 +215,7 @@ def correlate(
     paired: options.Paired = None,
     resamples: options.Resamples = 1000,
     seed: options.Seed = 0,
+    format: options.Format = options.Formats.PNG,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
@@ -221,7 +223,7 @@ def correlate(
 
     Example: gamblerlab correlate --baseline runs/plain --method runs/gambler --out figures
     """
-    claim(out, overwrite, "correlations.csv", "scatter.png")
+    claim(out, overwrite, "correlations.csv", f"scatter.{format}")
     with withholding(json):
         result = gamblerlab.correlate(
             options.one_data(data, moved),
@@ -232,7 +234,7 @@ def correlate(
             proposals=proposals,
             **options.shared(context),
         )
-    result.save(out, overwrite=overwrite)
+    result.save(out, overwrite=overwrite, format=format)
     if json:
         print_json(result.to_json())
         return

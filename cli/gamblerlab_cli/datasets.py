@@ -34,6 +34,7 @@ def inspect(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Save histograms and tables here.")
     ] = None,
+    format: options.Format = options.Formats.PNG,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
@@ -43,10 +44,10 @@ def inspect(
 
     Example: gamblerlab inspect my-dataset --out figures
     """
-    claim(out, overwrite, "instances-per-class.png", "categories-per-image.png")
+    claim(out, overwrite, f"instances-per-class.{format}", f"categories-per-image.{format}")
     report = gamblerlab.inspect(data, split=split, images=images)
     if out:
-        report.save(out, overwrite=overwrite)
+        report.save(out, overwrite=overwrite, format=format)
     if json:
         print_json(report.to_json())
     else:
@@ -181,22 +182,23 @@ def make_long_tail(
     keep: Annotated[float, Option(metavar="F", help="The share of their instances to keep.")] = 0.5,
     split: options.Split = None,
     images: options.Images = None,
+    format: options.Format = options.Formats.PNG,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a copy with the rarest classes made rarer, by removing whole images.
 
-    Example: gamblerlab make-long-tail instances_train2017.json --out coco-lt.json
+    Example: gamblerlab make-long-tail my-dataset --classes 2 --out tail.json
     """
     from gamblerlab.data.builders.source import beside
     from gamblerlab.plots.counts import before_and_after
     from gamblerlab.reporting.outputs import Output
 
-    table, figure = (beside(out, f"counts.{suffix}") for suffix in ("csv", "png"))
+    table, figure = (beside(out, f"counts.{suffix}") for suffix in ("csv", format))
     claim(figure.parent, overwrite, figure.name)
     result = gamblerlab.make_long_tail(
         data, out, classes=classes, keep=keep, split=split, images=images, overwrite=overwrite
     )
-    Output(table.stem, result.table, before_and_after).write(table.parent)
+    Output(table.stem, result.table, before_and_after).write(table.parent, format)
 
     columns = ("name", "before", "target", "after")
     rows = list(

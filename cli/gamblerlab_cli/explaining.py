@@ -52,6 +52,7 @@ def explain(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Save the figures and their tables here.")
     ] = None,
+    format: options.Format = options.Formats.PNG,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
@@ -74,7 +75,7 @@ def explain(
             **options.shared(context),
         )
     if out:
-        explanation.save(out, overwrite=overwrite)
+        explanation.save(out, overwrite=overwrite, format=format)
         complain(f"Wrote the figures and tables to {out}.")
     if json:
         print_json(explanation.to_json())

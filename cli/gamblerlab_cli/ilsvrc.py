@@ -40,18 +40,19 @@ def difficulty(
     images: options.Images = None,
     seed: options.Seed = 0,
     out: Figures = None,
+    format: options.Format = options.Formats.PNG,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Measure how hard datasets are: instances per image, CPL, scale, neighbours and clutter.
 
-    Example: gamblerlab difficulty voc-val.json my-dataset --out figures
+    Example: gamblerlab difficulty my-dataset --no-clutter --out figures
     """
     from gamblerlab.columns import MEASURES
     from gamblerlab.files import file_stem, short_names
 
     subsets = [f"{file_stem(name)}-top-{top}.json" for name in short_names(data)] if top else []
-    claim(out, overwrite, "distributions.png", "means.csv", *subsets)
+    claim(out, overwrite, f"distributions.{format}", "means.csv", *subsets)
     results = gamblerlab.difficulty(
         data,
         split=split,
@@ -64,7 +65,7 @@ def difficulty(
     )
     means = results.means
     if out:
-        results.save(out, overwrite=overwrite)
+        results.save(out, overwrite=overwrite, format=format)
         for result, name in zip(results, subsets, strict=False):
             result.write_subset(out / name, overwrite=overwrite)
         complain(f"Wrote the figure and tables{' and datasets' if top else ''} to {out}.")
@@ -105,19 +106,20 @@ def guesses(
     as_is: options.AsIs = False,
     seed: options.Seed = 0,
     out: Figures = None,
+    format: options.Format = options.Formats.PNG,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Score detectors as ILSVRC does, against the number of guesses allowed.
 
-    Example: gamblerlab guesses val.json one.json other.json --out figures
+    Example: gamblerlab guesses val.json old.json new.json --out figures
     """
     from gamblerlab.runs.folder import RunFolder
 
     data = moved if moved or RunFolder(paths[0]).started else paths.pop(0)
     if not paths:
         raise InputError("Give RESULTS after DATA.")
-    claim(out, overwrite, "guesses.png")
+    claim(out, overwrite, f"guesses.{format}")
     scores = gamblerlab.guesses(
         data,
         paths,
@@ -129,7 +131,7 @@ def guesses(
         as_is=as_is,
     )
     if out:
-        scores.save(out, overwrite=overwrite)
+        scores.save(out, overwrite=overwrite, format=format)
         complain(f"Wrote the figures and tables to {out}.")
     if json:
         print_json(scores.to_json())

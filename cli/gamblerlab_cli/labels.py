@@ -47,12 +47,13 @@ def find_label_errors(
     assignments: options.Assignments = None,
     as_is: options.AsIs = False,
     seed: options.Seed = 0,
+    format: options.Format = options.Formats.PNG,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Rank missing, spurious, mislabelled, loose and repeated boxes, each with a suggested fix.
 
-    Example: gamblerlab find-label-errors val.json results.json --out errors
+    Example: gamblerlab find-label-errors val.json new.json --out errors
     """
     from gamblerlab.runs.folder import RunFolder
 
@@ -72,7 +73,7 @@ def find_label_errors(
             seed=seed,
         )
     if out:
-        errors.save(out, overwrite=overwrite)
+        errors.save(out, overwrite=overwrite, format=format)
         complain(f"Review the findings in {out / 'review.html'}, and apply them with fix-labels.")
     if json:
         print_json(errors.to_json())
@@ -104,7 +105,7 @@ def fix_labels(
 ) -> None:
     """Write a copy of a dataset with the accepted findings applied.
 
-    Example: gamblerlab fix-labels val.json findings.csv --out fixed.json
+    Example: gamblerlab fix-labels val.json errors/findings.csv --out fixed.json
     """
     from gamblerlab.data.builders.source import beside
 

@@ -5,9 +5,12 @@ import gc
 import io
 import logging
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from itertools import chain
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import gamblerlab
 from gamblerlab.errors import DivergenceError, InputError, ProcessError
@@ -24,36 +27,60 @@ from gamblerlab_cli import (
 )
 from gamblerlab_cli.output import StderrHandler, complain
 
+JOBS: dict[str, list[Callable[..., None]]] = {
+    "Judge any detector's results": [
+        scoring.evaluate,
+        comparing.compare,
+        explaining.explain,
+        comparing.leaderboard,
+        comparing.correlate,
+        visualizing.viz_detections,
+        studying.report,
+        ilsvrc.guesses,
+    ],
+    "Check and mend a dataset": [
+        datasets.inspect,
+        labels.find_label_errors,
+        labels.fix_labels,
+        ilsvrc.difficulty,
+    ],
+    "Build a harder dataset": [
+        datasets.make_noisy_dataset,
+        datasets.make_subset,
+        datasets.make_long_tail,
+    ],
+    "Train, and study the Gambler": [
+        studying.demo,
+        training.train,
+        training.predict,
+        visualizing.viz_bets,
+        visualizing.diagnose,
+        studying.study,
+    ],
+}
+
+
+class _ByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, functions in JOBS.items():
+            names = [each.__name__.replace("_", "-") for each in functions]
+            rows = [
+                (name.ljust(width), self.commands[name].get_short_help_str(200)) for name in names
+            ]
+            with formatter.section(job):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
+    cls=_ByJob,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    studying.demo,
-    training.train,
-    training.predict,
-    scoring.evaluate,
-    comparing.compare,
-    comparing.leaderboard,
-    explaining.explain,
-    comparing.correlate,
-    visualizing.viz_bets,
-    visualizing.viz_detections,
-    visualizing.diagnose,
-    ilsvrc.difficulty,
-    ilsvrc.guesses,
-    studying.study,
-    studying.report,
-    datasets.inspect,
-    labels.find_label_errors,
-    labels.fix_labels,
-    datasets.make_noisy_dataset,
-    datasets.make_subset,
-    datasets.make_long_tail,
-):
+for command in chain.from_iterable(JOBS.values()):
     app.command()(command)
 
 

@@ -24,6 +24,12 @@ class IouTypes(StrEnum):
     SEGM = "segm"
 
 
+class Formats(StrEnum):
+    PNG = "png"
+    PDF = "pdf"
+    SVG = "svg"
+
+
 DATA_HELP = "A COCO or LVIS file, or a COCO, LVIS, Roboflow, VOC or YOLO folder."
 Data = Annotated[Path, Argument(metavar="DATA", help=DATA_HELP)]
 RunData = Annotated[
@@ -42,6 +48,7 @@ OutFile = Annotated[Path, Option(metavar="FILE", help="The COCO or LVIS file to 
 OutFolder = Annotated[Path, Option(metavar="DIR", help="Folder for the figures and their tables.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
+Format = Annotated[Formats, Option(help="Of the figures. PDF and SVG keep their text as text.")]
 Protocol = Annotated[
     Protocols, Option(help="Rules of scoring. auto follows the data; lvis-fixed is AP-fixed.")
 ]
@@ -120,6 +127,13 @@ def named(option: str, form: str, texts: list[str] | None) -> list[tuple[str, st
             raise InputError(f"{option} takes {form}, not {text!r}.")
         pairs.append((name, value))
     return pairs
+
+
+def named_methods(texts: list[str]) -> dict[str, list[str]]:
+    methods: dict[str, list[str]] = {}
+    for name, results in named("--method", "NAME=RESULTS", texts):
+        methods.setdefault(name, []).append(results)
+    return methods
 
 
 def required_data(argument: Path | None, option: Path | None) -> Path:

@@ -74,7 +74,7 @@ def evaluate(
 ) -> None:
     """Score any detector: AP and recall by COCO's, LVIS's or VOC's rules, overall and per class.
 
-    Example: gamblerlab evaluate instances_val2017.json results.json --verify
+    Example: gamblerlab evaluate val.json new.json --verify
     """
     if len(paths) > 2:
         raise InputError("evaluate takes DATA and one RESULTS.")

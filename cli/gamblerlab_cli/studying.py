@@ -1,21 +1,21 @@
 """Commands that run and report whole experiments."""
 
+import glob
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import gamblerlab
 from gamblerlab_cli import options
-from gamblerlab_cli.output import complain, explaining_stops, print_table, say
+from gamblerlab_cli.output import complain, explaining_stops, print_table, say, withholding
 
 if TYPE_CHECKING:
     from gamblerlab.studies.findings import Findings
 
 AGAIN = "Stopped. Run the same command again to continue."
-Runs = Annotated[list[Path] | None, Option(metavar="RUN", help="A run. Repeat it for each seed.")]
 
 
 class Executors(StrEnum):
@@ -25,9 +25,12 @@ class Executors(StrEnum):
 
 
 def _print_findings(findings: "Findings", folder: Path) -> None:
-    from gamblerlab.reporting.tables import study_rows
+    from gamblerlab.reporting.tables import leaderboard_rows, study_rows
 
-    if findings.contrasts:
+    if findings.leaderboard:
+        header, *rows = leaderboard_rows(findings.leaderboard)[0]
+        print_table(header, rows)
+    elif findings.contrasts:
         header, *rows = study_rows(findings.table)
         print_table(header, rows)
     for failure in findings.failures:
@@ -41,7 +44,7 @@ def _conclude(reports: "dict[Path, Findings]") -> None:
         if len(reports) > 1:
             say(f"\n{findings.title}\n")
         _print_findings(findings, folder)
-    if not all(each.contrasts and not each.failures for each in reports.values()):
+    if not all(each.concluded for each in reports.values()):
         raise typer.Exit(1)
 
 
@@ -50,13 +53,14 @@ def demo(
         "demo"
     ),
     steps: Annotated[int, Option(min=1, metavar="N", help="Detector updates per run.")] = 250,
+    format: options.Format = options.Formats.PNG,
 ) -> None:
     """Run a small study on generated scenes, and write its report. Needs no download.
 
     Example: gamblerlab demo --out demo
     """
     with explaining_stops(AGAIN):
-        findings = gamblerlab.demo(out, steps=steps).findings
+        findings = gamblerlab.demo(out, steps=steps, format=format).findings
     assert findings is not None
     _conclude({out: findings})
 
@@ -104,6 +108,7 @@ def study(
         list[str] | None,
         Option(metavar="KEY=VALUE", help="An option for submitit, such as slurm_partition=gpu."),
     ] = None,
+    format: options.Format = options.Formats.PNG,
 ) -> None:
     """Build the datasets, train, compare and report: one of the thesis's experiments, or your own.
 
@@ -130,6 +135,7 @@ def study(
             executor=executor.value,
             jobs=jobs,
             submit=parse_assignments(submit or []),
+            format=format,
         )
     several = isinstance(result, list)
     studies = result if isinstance(result, list) else [result]
@@ -151,25 +157,58 @@ def study(
 
 
 def report(
+    context: Context,
     folder: Annotated[
         Path, Argument(metavar="DIR", help="A study, a folder of runs, or where to write.")
     ],
-    moved: options.MovedData = None,
-    baseline: Runs = None,
-    method: Runs = None,
+    data: Annotated[
+        Path | None,
+        Option("--data", metavar="DATA", help=f"{options.DATA_HELP} Runs know their own."),
+    ] = None,
+    baseline: Annotated[
+        list[Path] | None,
+        Option(metavar="RESULTS", help=f"{options.RESULTS_HELP} Repeat it for each seed."),
+    ] = None,
+    method: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[NAME=]RESULTS",
+            help="Likewise. Several named methods with no --baseline make a leaderboard.",
+        ),
+    ] = None,
+    split: options.Split = None,
+    images: options.Images = None,
+    protocol: options.Protocol = options.Protocols.AUTO,
+    iou_type: options.IouType = options.IouTypes.AUTO,
+    max_detections: options.MaxDetections = None,
+    common_images: options.CommonImages = False,
+    as_is: options.AsIs = False,
     cluster_by: options.ClusterBy = "auto",
+    paired: options.Paired = None,
+    resamples: options.Resamples = 1000,
+    seed: options.Seed = 0,
+    format: options.Format = options.Formats.PNG,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write one self-contained HTML page for a study or a pair of runs.
+    """Write one page for any results or a study: did it help, where, and why.
 
-    Example: gamblerlab report pair --baseline runs/plain --method runs/gambler
+    Example: gamblerlab report page --data val.json --baseline old.json --method new.json
     """
-    findings = gamblerlab.report(
-        folder,
-        data=moved,
-        baseline=baseline or (),
-        method=method or (),
-        cluster_by=cluster_by,
-        overwrite=overwrite,
-    )
+    named = [each for each in method or [] if _is_named(each)]
+    with withholding(json=False):
+        findings = gamblerlab.report(
+            folder,
+            data=data,
+            baseline=baseline or (),
+            method=[each for each in method or [] if each not in named],
+            methods=options.named_methods(named),
+            format=format,
+            overwrite=overwrite,
+            **options.shared(context),
+        )
     _conclude({folder: findings})
+
+
+def _is_named(text: str) -> bool:
+    """A path, or a glob, may hold an equals sign too."""
+    return "=" in text and not Path(text).exists() and not glob.glob(text)  # noqa: PTH207

@@ -63,7 +63,7 @@ def train(
 ) -> None:
     """Train RetinaNet against the Gambler, and print its AP.
 
-    Example: gamblerlab train my-dataset --out runs/first --set gambler.lambda=2
+    Example: gamblerlab train my-dataset --out runs/mine --set gambler.lambda=2
     """
     from gamblerlab.training.distributed import World
 
@@ -111,7 +111,7 @@ def predict(
 ) -> None:
     """Write a trained detector's boxes as a COCO results file.
 
-    Example: gamblerlab predict runs/first my-dataset --split test --out test.json
+    Example: gamblerlab predict runs/gambler my-dataset --split val --out found.json
     """
     found = gamblerlab.predict(
         run,

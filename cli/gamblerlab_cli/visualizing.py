@@ -40,13 +40,14 @@ def viz_bets(
     split: options.Split = None,
     images: options.Images = None,
     device: options.Device = "auto",
+    format: options.Format = options.Formats.PNG,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Draw where the Gambler bets: over the image, and beside labels and loss.
 
-    Example: gamblerlab viz-bets runs/first --out figures --hardest 2
+    Example: gamblerlab viz-bets runs/gambler --over-training --out bets
     """
-    claim(out, overwrite, "smoothing.png")
+    claim(out, overwrite, f"smoothing.{format}")
     maps = gamblerlab.viz_bets(
         runs,
         chosen=image or (),
@@ -58,7 +59,7 @@ def viz_bets(
         images=images,
         device=device,
     )
-    _say_written(maps.save(out, overwrite=overwrite), out)
+    _say_written(maps.save(out, overwrite=overwrite, format=format), out)
 
 
 def _say_written(files: list[Path], out: Path) -> None:
@@ -82,13 +83,14 @@ def viz_detections(
     max_detections: options.MaxDetections = None,
     common_images: options.CommonImages = False,
     as_is: options.AsIs = False,
+    format: options.Format = options.Formats.PNG,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Draw method, baseline and truth on the images where the two differ most.
 
     Example: gamblerlab viz-detections --baseline runs/plain --method runs/gambler --out figures
     """
-    claim(out, overwrite, "confidence.png", "errors.csv")
+    claim(out, overwrite, f"confidence.{format}", "errors.csv")
     found = gamblerlab.viz_detections(
         options.one_data(data, moved),
         baseline,
@@ -97,7 +99,7 @@ def viz_detections(
         min_score=min_score,
         **options.shared(context),
     )
-    files = found.save(out, overwrite=overwrite)
+    files = found.save(out, overwrite=overwrite, format=format)
     say("\n".join(found.sentences))
     _say_written(files, out)
 
@@ -117,7 +119,7 @@ def diagnose(
 ) -> None:
     """Measure what the Gambler has learned, and how much it moves the detector.
 
-    Example: gamblerlab diagnose runs/first --limit 500
+    Example: gamblerlab diagnose runs/gambler --limit 500
     """
     report = gamblerlab.diagnose(
         run,

@@ -83,21 +83,18 @@ class Comparison(Saveable):
     def outputs(self) -> list[Output]:
         from gamblerlab.reporting import tables
 
+        def draw(table: pd.DataFrame) -> Any:
+            from gamblerlab.plots import forest  # only now: `tables()` need no matplotlib
+
+            return forest.differences(table)
+
         return [
-            Output("summary", self.summary),
-            Output("classes", self.classes),
-            *([Output("slices", self.slices)] if len(self.slices) else []),
+            Output("summary", self.summary, draw),
+            Output("classes", self.classes, draw),
+            *([Output("slices", self.slices, draw)] if len(self.slices) else []),
             *([Output("seeds", self.seeds)] if self.runs != (1, 1) else []),
             Output("comparison.md", text=tables.to_markdown(self)),
             Output("comparison.tex", text=tables.to_latex(self)),
-        ]
-
-    def drawings(self) -> list[Output]:
-        from gamblerlab.plots import forest
-
-        tables = {"summary": self.summary, "classes": self.classes, "slices": self.slices}
-        return [
-            Output(name, each, forest.differences) for name, each in tables.items() if len(each)
         ]
 
     def to_json(self) -> dict[str, Any]:
@@ -154,17 +151,18 @@ def compare(
     benchmark, draws = load_and_draw(
         data, sides, [*standard_metrics(metric), *metrics], slices, **options
     )
-    groups = rare_group(train, benchmark.results, benchmark.truth) | dict(groups or {})
+    learned_from = None if train is None else load_dataset(train, images=options.get("images"))
+    groups = rare_group(learned_from, benchmark.results, benchmark.truth) | dict(groups or {})
     return compare_draws(draws, groups=groups, metric=metric, margin=margin, detect=detect)
 
 
 def rare_group(
-    train: Data | None, results: list[Result], truth: Dataset
+    train: Dataset | None, results: list[Result], truth: Dataset
 ) -> dict[str, Sequence[str | int]]:
     if train is None:
         history = tuple(step for run in runs_among(results) for step in run.record.history)
     else:
-        history = load_dataset(train).history
+        history = train.history
     rare = [name for step in history for name in step.get("rare", ()) if name in truth.names]
     return {"long tail": list(dict.fromkeys(rare))} if rare else {}
 

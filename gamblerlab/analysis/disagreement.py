@@ -1,5 +1,6 @@
 """`viz-detections`: the images on which two detectors differ most."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Unpack
@@ -11,7 +12,6 @@ from gamblerlab.columns import CORNERS
 from gamblerlab.data.dataset import Dataset
 from gamblerlab.data.load import Data
 from gamblerlab.data.locate import find_images
-from gamblerlab.data.results.detections import Detections
 from gamblerlab.data.thumbnails import Thumbnail, thumbnail
 from gamblerlab.errors import InputError
 from gamblerlab.evaluation.inputs import (
@@ -23,6 +23,7 @@ from gamblerlab.evaluation.inputs import (
     runs_among,
 )
 from gamblerlab.evaluation.matching import MatchTable, match
+from gamblerlab.evaluation.pairs import Pairs
 from gamblerlab.files import file_stem
 from gamblerlab.reporting.outputs import Output, Saveable
 
@@ -31,7 +32,10 @@ THRESHOLDS = np.arange(1, 20) / 20
 
 @dataclass(frozen=True)
 class Disagreement:
-    """`boxes` has a row per box to draw: its `panel`, `outcome`, class `name`, `score`, corners."""
+    """`boxes` has a row per box to draw: its `panel`, `outcome`, class `name`, `score`, corners.
+
+    `differs` marks an object that only one side finds, its hit, and one side's own false alarm.
+    """
 
     image: Thumbnail
     gain: int  # the baseline's misses and false alarms less the method's
@@ -93,13 +97,7 @@ def viz_detections(
     folder = image_folder(options.get("images"), runs_among(benchmark.results), data)
     everything = {side: benchmark.match(result).detections for side, result in sides.items()}
     shown = {side: found[found.score >= min_score] for side, found in everything.items()}
-    boxes = pd.concat(
-        [
-            _outcomes(found, match(truth, found, rules)).assign(panel=side)
-            for side, found in shown.items()
-        ]
-        + [_true_boxes(truth).assign(panel="truth")]
-    )
+    boxes = _boxes({side: match(truth, found, rules) for side, found in shown.items()})
 
     errors = pd.DataFrame({"image_id": truth.image_ids})
     for side in sides:
@@ -114,7 +112,9 @@ def viz_detections(
         found = []
         for at in (sign * gain[sign * gain > 0]).nlargest(count).index:
             one = truth.select(np.arange(len(errors)) == at)
-            own = boxes[boxes["image"] == at][["panel", "outcome", "name", "score", *CORNERS]]
+            own = boxes[boxes["image"] == at][
+                ["panel", "outcome", "name", "score", *CORNERS, "differs"]
+            ]
             file = find_images(one, folder)[0]
             found.append(Disagreement(thumbnail(one, file), int(gain[at]), own))
         return found
@@ -140,16 +140,32 @@ def _true_boxes(truth: Dataset) -> pd.DataFrame:
     )
 
 
-def _outcomes(found: Detections, table: MatchTable) -> pd.DataFrame:
-    """Every detection and every missed box, judged at the first IoU threshold, 0.5."""
-    outcome = np.full(len(found), "not scored", object)
-    outcome[table.row[table.hit[:, 0] & 1 > 0]] = "hit"
-    outcome[table.row[table.false_alarm[:, 0] & 1 > 0]] = "false alarm"
-    detections = pd.DataFrame(found.boxes, columns=CORNERS).assign(
-        image=found.image,
-        name=np.array(table.truth.names, object)[found.category],
-        outcome=outcome,
-        score=found.score,
-    )
-    missed = table.counted[:, 0] & (table.found[:, 0] & 1 == 0)
-    return pd.concat([detections, _true_boxes(table.truth)[missed].assign(outcome="miss")])
+def _boxes(tables: Mapping[str, MatchTable]) -> pd.DataFrame:
+    """Every detection, missed box and true box, judged at the first IoU threshold, 0.5."""
+    one, other = tables.values()
+    truth = one.truth
+    contested = ((one.found[:, 0] ^ other.found[:, 0]) & 1 > 0) & one.counted[:, 0]
+    true_boxes = _true_boxes(truth).assign(differs=contested)
+    parts = []
+    for (side, table), rival in zip(tables.items(), (other, one), strict=True):
+        found, (hit, alarm) = table.detections, table.outcomes()
+        outcome, differs = np.full(len(found), "not scored", object), np.zeros(len(found), bool)
+        outcome[table.row[hit]], outcome[table.row[alarm]] = "hit", "false alarm"
+        takers = table.taken_by[contested, 0]
+        differs[table.row[takers[takers >= 0]]] = True
+        alarms = table.row[alarm]
+        pairs = Pairs.of(found[alarms], rival.detections[rival.row[rival.outcomes()[1]]], 0.5)
+        differs[np.delete(alarms, pairs.one[pairs.alike])] = True
+        detections = pd.DataFrame(found.boxes, columns=CORNERS).assign(
+            image=found.image,
+            name=np.array(truth.names, object)[found.category],
+            outcome=outcome,
+            score=found.score,
+            differs=differs,
+        )
+        missed = table.counted[:, 0] & (table.found[:, 0] & 1 == 0)
+        parts += [
+            each.assign(panel=side)
+            for each in (detections, true_boxes[missed].assign(outcome="miss"))
+        ]
+    return pd.concat([*parts, true_boxes.assign(panel="truth")])

@@ -35,7 +35,7 @@ def evaluate(
     together. `options` are `split`, `images`, `protocol`, `max_detections`, `iou_type`,
     `common_images` and `as_is`, as on the command line.
     """
-    listed = as_results(results, "The results")
+    listed = as_results(results, "The set of results")
     if len(listed) > 1:
         raise InputError(f"evaluate scores one result, not {len(listed)}. Try `leaderboard`.")
     benchmark = load_benchmark(data, {"results": listed}, **options)

@@ -140,7 +140,7 @@ def _shapes(truth: Dataset, found: Detections, protocol: Protocol) -> tuple[Shap
         raise InputError("The results hold no masks. Score their boxes with --iou-type bbox.")
     true = Shapes.of_masks(truth.masks)
     given = np.empty(0, object) if found.masks is None else found.masks
-    return Shapes.of_masks(pack_masks(given, truth.sizes[found.image], "The results")), true
+    return Shapes.of_masks(pack_masks(given, truth.sizes[found.image], "The set of results")), true
 
 
 def id_rank(truth: Dataset) -> Ints:

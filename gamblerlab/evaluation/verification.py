@@ -78,7 +78,7 @@ def _add_masks(file: Path, table: MatchTable) -> None:
     if found.masks is None or (boxed and table.protocol.iou_type == "bbox"):
         return
     sizes = table.truth.sizes[found.image]
-    masks = pack_masks(found.masks, sizes, "The results")
+    masks = pack_masks(found.masks, sizes, "The set of results")
     records = json.loads(file.read_bytes())
     for row, record in enumerate(records):
         record["segmentation"] = {"size": sizes[row, ::-1].tolist(), "counts": masks.runs(row)}

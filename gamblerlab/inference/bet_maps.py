@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+from torchvision.ops import box_iou
 
 from gamblerlab.analysis.betting import bet_limits
-from gamblerlab.data.dataset import Dataset, ImageId
+from gamblerlab.data.dataset import Dataset, ImageId, Ints
+from gamblerlab.data.fields import spellings
 from gamblerlab.data.images import ImageFile
 from gamblerlab.data.locate import find_images
-from gamblerlab.data.results.bind import spellings
 from gamblerlab.data.thumbnails import Thumbnail, thumbnail
 from gamblerlab.data.unlabelled import load_images
 from gamblerlab.errors import InputError, unknown_name
@@ -39,14 +41,15 @@ class BetMap:
     """One image, and a row for each anchor of each run.
 
     `anchors` has `run`, `beta`, `level`, `shape`, the anchor's centre `x` and `y` and its `width`
-    and `height` in the file's pixels, and `bet`. With labels it also has `kind` and `loss`.
+    and `height` in the file's pixels, and `bet`. With labels it also has `kind` and `loss`,
+    and for the foreground its `object`, a row of the image's boxes, and that one's `name`.
     """
 
     image: Thumbnail
     anchors: pd.DataFrame
 
 
-class BetMaps(list[BetMap], Saveable):
+class BetMaps(Saveable, list[BetMap]):
     """One for each image. Several runs are compared at `level`, by default the busiest."""
 
     def __init__(self, maps: Iterable[BetMap], level: int | None = None) -> None:
@@ -132,7 +135,7 @@ def viz_bets(
         probe = load_probe(checkpoint, device)
         for subject, own in zip(picked, tables, strict=True):
             [watched] = watch(probe, examples_for(probe, subject.dataset, [subject.file]))
-            table = _table(watched, probe.state.detector.anchors_per_cell, subject.labelled)
+            table = _table(watched, probe.state.detector.anchors_per_cell, subject)
             table.insert(0, "beta", probe.settings.gambler.beta)
             table.insert(0, "run", name)
             own.append(table)
@@ -198,13 +201,27 @@ def _hardest(
     return [_Subject(dataset.select(np.arange(len(files)) == at), files[at]) for at in order]
 
 
-def _table(watched: Watched, shapes: int, labelled: bool) -> pd.DataFrame:
+def _table(watched: Watched, shapes: int, subject: _Subject) -> pd.DataFrame:
     bets = watched.bets
     table = pd.DataFrame({"level": bets.level, "shape": np.arange(len(bets.level)) % shapes})
     table[["x", "y", "width", "height"]] = np.hstack([watched.centres, watched.sides]).round(2)
-    if labelled:
+    if subject.labelled:
         table["kind"] = np.array(["ignored", "background", "foreground"])[
             bets.labels.clip(max=0) + 2
         ]
         table["loss"] = bets.losses
-    return table.assign(bet=bets.bets)
+    table["bet"] = bets.bets
+    if subject.labelled:
+        table["object"], table["name"] = _owners(watched, subject.dataset)
+    return table
+
+
+def _owners(watched: Watched, dataset: Dataset) -> tuple[Ints, Any]:
+    """The box that each foreground anchor overlaps most, or -1; and that box's class."""
+    objects, foreground = dataset.objects[~dataset.objects.crowd], watched.bets.labels >= 0
+    owner = np.full(len(foreground), -1)
+    if foreground.any():
+        centres, half = watched.centres[foreground], watched.sides[foreground] / 2
+        anchors = torch.tensor(np.hstack([centres - half, centres + half]))
+        owner[foreground] = box_iou(anchors, torch.tensor(objects.boxes)).argmax(dim=1).numpy()
+    return owner, np.array([*(dataset.names[at] for at in objects.category), ""], object)[owner]

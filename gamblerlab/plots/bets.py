@@ -4,17 +4,23 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from gamblerlab.data.dataset import Floats
 from gamblerlab.data.images import Size
 from gamblerlab.data.thumbnails import Thumbnail
 from gamblerlab.plots import images, style
-from gamblerlab.plots.images import COLUMN_WIDTH, FONT_SIZE, PRINT_DPI
+from gamblerlab.plots.images import PRINT_DPI
 
 _SHADES = {"background": 0.0, "foreground": 0.5, "ignored": 1.0}  # the thesis's
 _TILE, _GAP = 160, 5  # pixels
 _HEAT = "inferno"
+# Clear at a uniform bet, and darker from there on, so that it reads in grey too.
+_GLOW = LinearSegmentedColormap.from_list(
+    "glow", ["#FFE00000", "#FFA500B0", "#D02800D8", "#3C0010F0"]
+)
+FAVOURED, MARKED = 1.2, 5  # the least multiple of a uniform bet, and the most objects, to mark
 
 
 def on_image(level: pd.DataFrame, values: Floats, size: Size, width: int) -> Floats:
@@ -33,12 +39,14 @@ def on_image(level: pd.DataFrame, values: Floats, size: Size, width: int) -> Flo
 
 
 def heat(anchors: pd.DataFrame, size: Size, width: int) -> Floats:
-    """One run's largest bet at each pixel, over levels and shapes, as a multiple of uniform."""
-    levels = [
-        on_image(level, level["bet"].to_numpy() * len(anchors), size, width).max(axis=2)
-        for _, level in anchors.groupby("level")
-    ]
-    return np.max(levels, axis=0)
+    """One run's budget per pixel, over all levels and shapes, as a multiple of a uniform bet's.
+
+    A coarse cell spreads its bets over many pixels, so it shows only as much as it holds.
+    """
+    levels = [own for _, own in anchors.groupby("level")]
+    maps = [on_image(own, own["bet"].to_numpy(), size, width).mean(axis=2) for own in levels]
+    weights = [0.25 ** own["level"].iloc[0] for own in levels]
+    return len(anchors) * np.average(maps, axis=0, weights=weights)
 
 
 def _runs(anchors: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -53,8 +61,8 @@ def _runs(anchors: pd.DataFrame) -> dict[str, pd.DataFrame]:
 def _panels(count: int, columns: int, aspect: float, margin: float) -> tuple[Figure, list[Axes]]:
     """A figure one column of text wide, or two for more than two panels across."""
     rows = -(-count // columns)
-    width = COLUMN_WIDTH * (1 if columns <= 2 else 2)
-    figure = style.new_figure(width, rows * (aspect * (width - margin) / columns + 0.32), PRINT_DPI)
+    width = style.COLUMN if columns <= 2 else style.PAGE
+    figure = style.new_figure(width, rows * (aspect * (width - margin) / columns + 0.36), PRINT_DPI)
     return figure, [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
 
 
@@ -62,18 +70,37 @@ def heat_maps(anchors: pd.DataFrame, image: Thumbnail) -> Figure:
     """The bets over the image and its boxes; several runs side by side, on one scale."""
     runs = _runs(anchors)
     maps = [heat(own, image.size, min(image.pixels.shape[1], 640)) for own in runs.values()]
-    low, high = min(1, *(each.min() for each in maps)), max(1.1, *(each.max() for each in maps))
-    figure, axes = _panels(len(runs), min(len(runs), 5), images.aspect(image), 0.7)
-    grey = image.pixels.mean(axis=2)
-    for ax, name, own in zip(axes, runs, maps, strict=True):
-        images.show(ax, grey, image, cmap="gray", vmin=0, vmax=255)
-        heat_map = images.show(ax, own, image, cmap=_HEAT, vmin=low, vmax=high, alpha=0.62)
-        images.draw_boxes(ax, image.boxes, "#56E0FF", 0.5 if len(runs) == 1 else 0.3)
-        images.title(ax, name)
-    bar = figure.colorbar(heat_map, ax=axes, fraction=0.05, pad=0.02, shrink=0.85, aspect=30)
-    bar.set_label("Bet / uniform bet", fontsize=FONT_SIZE)
-    bar.ax.tick_params(labelsize=FONT_SIZE)
+    high = max(1.1, *(each.max() for each in maps))
+    columns = len(runs) if len(runs) <= 4 else 3 if len(runs) in (5, 6, 9) else 4
+    figure, axes = _panels(len(runs), columns, images.aspect(image), 0.5)
+    pale = 110 + image.pixels.mean(axis=2) * 145 / 255
+    for ax, (name, table), own in zip(axes, runs.items(), maps, strict=True):
+        images.show(ax, pale, image, cmap="gray", vmin=0, vmax=255)
+        heat_map = images.show(ax, own, image, cmap=_GLOW, vmin=1, vmax=high)
+        images.draw_boxes(ax, image.boxes, style.BLUE, 0.3, edged=False)
+        images.title(ax, name + _favourites(ax, table, image, 3 if len(runs) == 1 else 1))
+    bar = figure.colorbar(heat_map, ax=axes, fraction=0.04, pad=0.02, shrink=0.85, aspect=30)
+    bar.set_label("Budget per pixel, x uniform", fontsize=style.SMALL)
+    bar.ax.tick_params(labelsize=style.SMALL)
     return figure
+
+
+def _favourites(ax: Axes, anchors: pd.DataFrame, image: Thumbnail, named: int) -> str:
+    """Mark the objects whose anchors drew most, and say what all objects drew."""
+    if "object" not in anchors or (own := anchors[anchors["object"] >= 0]).empty:
+        return ""
+    drew = own.groupby("object").agg(
+        name=("name", "first"), bet=("bet", "sum"), mean=("bet", "mean")
+    )
+    top = drew[drew["mean"] * len(anchors) > FAVOURED].nlargest(MARKED, "bet")
+    boxes = image.boxes[top.index]
+    images.draw_boxes(ax, boxes, style.BLUE, 0.9, edged=False)
+    tags = [
+        (f"{style.shortened(name, 16)} {100 * bet:.2g}%", box[0], box[1], "white")
+        for name, bet, box in zip(top["name"], top["bet"], boxes, strict=True)
+    ]
+    images.tag(ax, tags[:named], image)
+    return f"\nObjects: {own['bet'].sum():.1%}, {own['bet'].mean() * len(anchors):.1f}x uniform"
 
 
 def _block(ax: Axes, level: pd.DataFrame, image: Thumbnail, title: str) -> None:
@@ -102,7 +129,7 @@ def _block(ax: Axes, level: pd.DataFrame, image: Thumbnail, title: str) -> None:
     sides = np.sqrt(level["width"] * level["height"])[:shapes]
     ax.set_xticks((np.arange(shapes) + 0.5) * width, [f"{side:.0f} px" for side in sides])
     ax.set_yticks((np.arange(len(rows)) + 0.5) * height, list(rows), rotation=90, va="center")
-    ax.tick_params(length=0, pad=1, labelsize=(FONT_SIZE - 1) * min(1, 4 / shapes))
+    ax.tick_params(length=0, pad=1, labelsize=(style.SMALL - 1) * min(1, 4 / shapes))
     ax.spines[:].set_visible(False)
     images.title(ax, f"{title}: {level['bet'].sum():.1%} of the budget")
 
@@ -125,7 +152,7 @@ def level_grids(anchors: pd.DataFrame, image: Thumbnail) -> Figure:
         key = "Labels: grey is foreground, white ignored, black background.\n"
     figure.supxlabel(
         f"{key}Each row runs from its level's least (dark) to its most (bright).",
-        fontsize=FONT_SIZE - 1,
+        fontsize=style.SMALL - 1,
     )
     return figure
 
@@ -141,17 +168,19 @@ def level_across_runs(anchors: pd.DataFrame, image: Thumbnail) -> Figure:
 
 def smoothing(limits: pd.DataFrame, marked: list[float], ax: Axes | None = None) -> Axes:
     """The thesis's Figure 21, from `bet_limits`, with a line at each `marked` beta."""
-    ax = style.axes_for(ax, 4.6, 3.2)
+    ax = style.axes_for(ax, style.COLUMN, 2.6)
     anchors = limits["anchors"].iloc[0]
     ax.loglog(limits["beta"], limits["largest"], color=style.RED, label="Largest possible bet")
     ax.axhline(1 / anchors, color=style.GREY, label=f"Uniform over {anchors:,} anchors")
-    ax.loglog(limits["beta"], limits["smallest"], color=style.BLUE, label="Smallest possible bet")
+    ax.loglog(
+        limits["beta"], limits["smallest"], color=style.BLUE, ls="--", label="Smallest possible bet"
+    )
     for at, beta in enumerate(each for each in marked if each > 0):
         ax.axvline(
             beta, color="black", linestyle=":", linewidth=1, label=None if at else "As trained"
         )
     ax.set(xlabel="Smoothing β", ylabel="Share of the budget")
-    ax.legend(fontsize=8, loc="lower right", framealpha=1, edgecolor="none")
+    style.legend(ax)
     return ax
 
 

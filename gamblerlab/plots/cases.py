@@ -21,19 +21,19 @@ CONTEXT, LEAST_SIDE, PIXELS = 1.6, 64, 320
 def crops(cases: pd.DataFrame, files: Mapping[ImageId, ImageFile]) -> Figure:
     """From an explanation's `cases` of one side, and its `files`."""
     causes = list(cases.groupby("cause", sort=False))
-    columns = max(3, *(len(own) for _, own in causes))
-    figure = style.new_figure(0.3 + 1.55 * columns, 0.35 + 1.85 * len(causes), 200)
+    columns = max(5, *(len(own) for _, own in causes))
+    figure = style.new_figure(style.PAGE, 0.3 + (0.35 + 6.7 / columns) * len(causes))
     for row, (cause, own) in enumerate(causes):
         for column, case in enumerate(own.to_dict("records")):
             ax = figure.add_subplot(len(causes), columns, row * columns + column + 1)
             _crop(ax, case, files[case["image_id"]])
             if column == 0:
-                ax.set_ylabel(str(cause).capitalize(), fontsize=9)
-    keys = [
-        Line2D([], [], color=TRUE, linestyle="dashed", label="True box"),
-        Line2D([], [], color=FOUND, label="Detection"),
-    ]
-    figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
+                ax.set_ylabel(str(cause).capitalize())
+    keys = {
+        "True box": Line2D([], [], color=TRUE, linestyle="dashed"),
+        "Detection": Line2D([], [], color=FOUND),
+    }
+    style.legend(figure, keys, loc="outside lower center")
     return figure
 
 

@@ -39,7 +39,7 @@ def instances_per_class(classes: Table, ax: Axes | None = None) -> Axes:
     """The thesis's Figure 11, from columns `name` and `instances`. Empty classes are left out."""
     order, names = _by_count(classes, "instances")
     counts = np.asarray(classes["instances"])[order]
-    ax = style.axes_for(ax, style.class_axis_width(len(order)), 4)
+    ax = style.axes_for(ax, style.class_axis_width(len(order)), 2.6)
     _bars(ax, counts, style.BLUE)
     _count_axis(ax, counts)
     style.name_classes(ax, names, "instances")
@@ -62,12 +62,12 @@ def before_and_after(classes: Table, ax: Axes | None = None) -> Axes:
     before, after, target = (
         np.asarray(classes[column], np.float64)[order] for column in ("before", "after", "target")
     )
-    ax = style.axes_for(ax, style.class_axis_width(len(order)), 4)
+    ax = style.axes_for(ax, style.class_axis_width(len(order)), 2.6)
     rare = ~np.isnan(target)
-    _bars(ax, before, style.GREY, "Before")
+    _bars(ax, before, "#DDDDDD", "Before")
     _bars(ax, after * ~rare, style.BLUE, "After")
     _bars(ax, after * rare, style.ORANGE, "After, rare classes")
     _count_axis(ax, np.concatenate([before, after[after > 0]]))
     style.name_classes(ax, names, "instances before")
-    ax.legend(frameon=False, loc="upper right")
+    style.legend(ax, ncols=3, handlelength=1)
     return ax

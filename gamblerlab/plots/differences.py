@@ -1,26 +1,29 @@
 """Per-class differences against the properties of the classes."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.transforms import Bbox
 
 from gamblerlab.plots import style
 
 DIFFERENCE = "Method − baseline (AP)"  # noqa: RUF001
 _VERDICTS = {
-    "too few": ("Too few instances", style.GREY, "x"),
+    "too few": ("Too few instances", "#909090", "x"),
     "unclear": ("Unclear", "#555555", "o"),
     "better": ("Better (q < 0.05)", style.GREEN, "^"),
     "worse": ("Worse (q < 0.05)", style.RED, "v"),
 }
-TREND_BINS = 12
+TREND_BINS, NAMED_OUTLIERS = 12, 8
 _SPREAD_OUT = ("frequency", "size", "entropy")
 
 
 def _marker_size(classes: int) -> float:
-    return 6 if classes <= 30 else 4 if classes <= style.MAX_NAMED else 2
+    return 4 if classes <= 30 else 3 if classes <= style.MAX_NAMED else 2.2
 
 
 def _by_verdict(ax: Axes, rows: pd.DataFrame, x: str, *, intervals: bool) -> None:
@@ -37,30 +40,48 @@ def _by_verdict(ax: Axes, rows: pd.DataFrame, x: str, *, intervals: bool) -> Non
     ax.set_ylabel(DIFFERENCE)
 
 
+def _name_outliers(ax: Axes, rows: pd.DataFrame, x: str) -> None:
+    """Name the classes furthest from the usual difference, as long as no name covers another.
+
+    Those with too few instances to judge come last, since they lie far out by chance.
+    """
+    rows = rows.dropna(subset=[x, "difference"])
+    far = (rows["difference"] - rows["difference"].median()).abs()
+    rows = rows.assign(far=-far, few=rows["verdict"] == "too few").sort_values(["few", "far"])
+    ax.get_ylim()  # which settles the automatic limits
+    frame, taken = ax.get_window_extent(), list[Bbox]()
+    for point in rows[: NAMED_OUTLIERS if len(rows) > 10 else None].to_dict("records"):
+        place = point[x], point["difference"]
+        across = (ax.transData.transform(place)[0] - frame.x0) / frame.width
+        text, properties = style.literal(style.shortened(point["name"], 18))
+        properties |= {
+            "size": 6,
+            "ha": "left" if across < 0.2 else "right" if across > 0.8 else "center",
+        }
+        properties["bbox"] = {"facecolor": "white", "alpha": 0.7, "pad": 0.3, "linewidth": 0}
+        for rise in (4, -9):
+            label = ax.annotate(
+                text, place, (0, rise), textcoords="offset points", zorder=5, **properties
+            )
+            label.set_in_layout(False)
+            box = label.get_window_extent().padded(2)
+            if not any(map(box.overlaps, taken)):
+                taken.append(box)
+                break
+            label.remove()
+
+
 def _trend(ax: Axes, rows: pd.DataFrame, column: str, colour: str, label: str) -> None:
     """Means over bins of neighbouring classes, where single ones are too many to follow."""
     bins = np.arange(len(rows)) * TREND_BINS // len(rows)
     means = rows[["place", column]].groupby(bins).mean()
-    ax.plot(means["place"], means[column], color=colour, linewidth=2, label=label, zorder=4)
-
-
-def _legend_above(ax: Axes) -> None:
-    scale = 2 if len(ax.lines) and ax.lines[0].get_markersize() < 3 else 1
-    ax.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=5,
-        frameon=False,
-        fontsize=8,
-        markerscale=scale,
-        columnspacing=1,
-        handletextpad=0.3,
-    )
+    ax.plot(means["place"], means[column], color=colour, linewidth=1.5, label=label, zorder=4)
 
 
 def _caption(figure: Figure, text: str) -> None:
-    shown, properties = style.literal(text)
-    figure.supxlabel(shown, fontsize=8, color="#555555", **properties)
+    lines = textwrap.wrap(text, int(17 * figure.get_figwidth()))
+    shown = "\n".join(style.literal(line)[0] for line in lines)
+    figure.supxlabel(shown, fontsize=style.SMALL, color="#555555", **style.literal(text)[1])
 
 
 def sorted_classes(classes: pd.DataFrame, by: str, label: str, caption: str = "") -> Figure:
@@ -68,14 +89,17 @@ def sorted_classes(classes: pd.DataFrame, by: str, label: str, caption: str = ""
     rows = classes.dropna(subset=by).sort_values(by, kind="stable")
     rows = rows.assign(place=np.arange(1, len(rows) + 1))
     many = len(rows) > style.MAX_NAMED
-    figure = style.new_figure(style.class_axis_width(len(rows)), 6.6)
+    figure = style.new_figure(style.class_axis_width(len(rows)), 5.4)
     top, middle, bottom = map(
         style.axes_for, figure.subplots(3, sharex=True, height_ratios=[4, 4, 1.3])
     )
 
     _by_verdict(top, rows, "place", intervals=True)
     size = _marker_size(len(rows))
-    for side, colour, shift in (("baseline", style.BLUE, -0.14), ("method", style.ORANGE, 0.14)):
+    for (side, look), shift in zip(
+        style.series(("baseline", "method")).items(), (-0.16, 0.16), strict=True
+    ):
+        colour = look["color"]
         x, faint = rows["place"] + shift, 0.35 if many else 1
         middle.vlines(
             x, rows[f"{side}_low"], rows[f"{side}_high"], colour, lw=size / 4, alpha=0.6 * faint
@@ -83,7 +107,7 @@ def sorted_classes(classes: pd.DataFrame, by: str, label: str, caption: str = ""
         middle.plot(
             x,
             rows[side],
-            "o",
+            look["marker"],
             color=colour,
             ms=size,
             mew=0,
@@ -94,10 +118,13 @@ def sorted_classes(classes: pd.DataFrame, by: str, label: str, caption: str = ""
             _trend(middle, rows, side, colour, f"{side.capitalize()}, binned mean")
     if many:
         _trend(top, rows, "difference", "black", "Binned mean")
+    if many:
+        top.margins(y=0.12)
+        _name_outliers(top, rows, "place")
     middle.set_ylabel("AP")
     middle.set_ylim(bottom=0)
     for ax in (top, middle):
-        _legend_above(ax)
+        style.legend(ax, ncols=5 if len(rows) > 20 else 2, markerscale=4 / size)
 
     bottom.plot(rows["place"], rows[by], "." if not many else "-", color="black", ms=size + 1)
     _scale(bottom, "y", rows[by], by, ticks=3)
@@ -125,37 +152,19 @@ def _scale(ax: Axes, axis: str, values: pd.Series, name: str, ticks: int) -> Non
 def scatter(points: pd.DataFrame, correlations: pd.DataFrame, caption: str = "") -> Figure:
     """A panel per property, titled with its rank correlation."""
     rows = -(-len(correlations) // 2)
-    figure = style.new_figure(7.6, 0.6 + 2.9 * rows)
+    figure = style.new_figure(style.PAGE, 0.5 + 2.2 * rows)
     for at, row in enumerate(correlations.to_dict("records"), 1):
         ax = style.axes_for(figure.add_subplot(rows, 2, at))
         own = points[points["property"] == row["property"]]
         _by_verdict(ax, own, "value", intervals=False)
         _scale(ax, "x", own["value"], row["property"], ticks=5)
         ax.margins(0.1)
-        for point in own.to_dict("records") if len(own) <= 10 else ():
-            text, properties = style.literal(point["name"][: style.MAX_NAME_LENGTH])
-            place = point["value"], point["difference"]
-            ax.annotate(
-                text,
-                place,
-                (0, 5),
-                textcoords="offset points",
-                ha="center",
-                fontsize=7,
-                **properties,
-            )
-        interval = "" if np.isnan(row["low"]) else f" ({row['low']:+.2f} to {row['high']:+.2f})"
-        rho = "undefined" if np.isnan(row["rho"]) else f"{row['rho']:+.2f}{interval}"
-        ax.set_title(f"Rank correlation {rho}", fontsize=10)
+        _name_outliers(ax, own, "value")
+        title = f"Rank correlation {row['rho']:+.2f} ({row['low']:+.2f} to {row['high']:+.2f})"
+        if np.isnan(row["low"]):
+            title = "Too few classes, or too alike, to correlate"
+        ax.set_title(title, fontsize=style.TEXT)
         ax.set_xlabel(row["label"])
-    handles = figure.axes[0].get_legend_handles_labels()
-    figure.legend(
-        *handles,
-        loc="outside upper center",
-        ncols=4,
-        frameon=False,
-        fontsize=8,
-        markerscale=6 / _marker_size(len(own)),
-    )
+    style.legend(figure, markerscale=4 / _marker_size(len(own)))
     _caption(figure, caption)
     return figure

@@ -11,11 +11,8 @@ _MARKS = {"better": (style.GREEN, "^"), "worse": (style.RED, "v"), "too few": (s
 
 
 def _axes(ax: Axes | None, names: list[str]) -> Axes:
-    ax = style.axes_for(ax, 5.2, 0.9 + 0.27 * len(names))
-    shown = [style.literal(style.shortened(name, 32)) for name in names]
-    ax.set_yticks(range(len(names)), [text for text, _ in shown])
-    for label, (_, properties) in zip(ax.get_yticklabels(), shown, strict=True):
-        label.set(**properties)
+    ax = style.axes_for(ax, style.COLUMN, 0.65 + 0.17 * len(names))
+    style.name_ticks(ax.yaxis, names)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.grid(axis="x", color="#E5E5E5")
     ax.set_axisbelow(True)
@@ -26,7 +23,7 @@ def values(table: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
     """From columns `name`, `value`, `low` and `high`."""
     ax, rows = _axes(ax, table["name"].tolist()), np.arange(len(table))
     ax.hlines(rows, table["low"], table["high"], style.BLUE, linewidth=1.4)
-    ax.plot(table["value"], rows, "o", color=style.BLUE)
+    ax.plot(table["value"], rows, "o", color=style.BLUE, ms=5)
     ax.set_xlabel(label)
     return ax
 
@@ -35,7 +32,7 @@ def runs(scores: dict[str, list[float]], ax: Axes | None = None) -> Axes:
     """A dot for each run. The axis starts at 0, so that noise does not pass for a gain."""
     ax = _axes(ax, list(scores))
     for at, own in enumerate(scores.values()):
-        ax.plot(own, [at] * len(own), "o", color=style.BLUE, alpha=0.6)
+        ax.plot(own, [at] * len(own), "o", color=style.BLUE, alpha=0.6, ms=5)
     ax.set(xlabel="AP of each run", xlim=(0, max(1, 1.1 * max(map(max, scores.values())))))
     return ax
 
@@ -46,41 +43,52 @@ def counts(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.barh(range(len(table)), table["estimated"], color=style.GREY, label="Estimated")
     ax.barh(range(len(table)), table["likely"], 0.4, color=style.BLUE, label="Likely findings")
     ax.set_xlabel("Errors")
-    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+    style.legend(ax)
     return ax
 
 
 def methods(table: pd.DataFrame, metric: str = "AP", ax: Axes | None = None) -> Axes:
     """From a leaderboard's `methods`. A filled dot marks a method that no other clearly beats."""
-    ax = values(table.assign(value=table[metric]), f"{metric}, with 95% intervals", ax)
+    ax = values(table.assign(value=table[metric]), f"{metric} (95% interval)", ax)
     rows, beaten = np.arange(len(table)), (table["best_rank"] > 1).to_numpy()
-    ax.plot(table[metric][beaten], rows[beaten], "o", color="white", ms=3.5)
-    ranks = ax.secondary_yaxis("right")
+    ax.plot(table[metric][beaten], rows[beaten], "o", color="white", ms=3)
     spans = zip(table["best_rank"], table["worst_rank"], strict=True)
-    ranks.set_ticks(
-        rows, [f"{best}" if best == worst else f"{best} to {worst}" for best, worst in spans]
+    style.figures_beside(
+        ax, [f"{best}" if best == worst else f"{best} to {worst}" for best, worst in spans]
     )
-    ranks.tick_params(length=0)
-    ranks.spines["right"].set_visible(False)
-    ax.annotate("Rank", (1, 1), (4, 2), xycoords="axes fraction", textcoords="offset points")
+    ax.annotate(
+        "Rank",
+        (1, 1),
+        (4, 2),
+        xycoords="axes fraction",
+        textcoords="offset points",
+        size=style.SMALL,
+    )
     return ax
 
 
 def differences(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """From a comparison's `summary`, `classes` or `slices`. Of many rows, the two ends are kept."""
+    """From a comparison's `summary`, `classes` or `slices`. Of many rows, it keeps a few."""
     table = table.dropna(subset="difference")
     if "id" in table:
         table = table.sort_values("difference", ascending=False, kind="stable")
-    if len(table) > MAX_ROWS:
-        judged = table.dropna(subset="low")
-        table = pd.concat([judged[: MAX_ROWS // 2], judged[MAX_ROWS // 2 :][-MAX_ROWS // 2 :]])
+    whole, judged, kept = len(table), table.dropna(subset="low"), "that gain and lose most"
+    if len(judged) > MAX_ROWS:
+        table = pd.concat([judged[: MAX_ROWS // 2], judged[-MAX_ROWS // 2 :]])
+    elif whole > MAX_ROWS:
+        table, kept = (
+            table[table["images"].rank(method="first") > whole - MAX_ROWS],
+            "in most images",
+        )
     ax = _axes(ax, table["name"].tolist())
     for at, row in enumerate(table.to_dict("records")):
         colour, marker = _MARKS.get(row["verdict"], ("#555555", "o"))
         ax.hlines(at, row["low"], row["high"], colour, linewidth=1.4)
-        ax.plot(row["difference"], at, marker, color=colour, ms=5)
+        ax.plot(row["difference"], at, marker, color=colour, ms=4)
     ax.axvline(0, color="black", linewidth=0.6)
-    ax.set_xlabel("Method − baseline, with 95% intervals")  # noqa: RUF001
+    ax.set_xlabel("Method − baseline (95% interval)")  # noqa: RUF001
+    if len(table) < whole:
+        ax.set_ylabel(f"The {len(table)} of {whole:,} {kept}")
     return ax
 
 
@@ -88,7 +96,7 @@ def classes(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """From an evaluation's `classes`: each one's AP, or of many the spread of their APs."""
     table = table.dropna(subset="AP").sort_values("AP", ascending=False, kind="stable")
     if len(table) > MAX_ROWS:
-        ax = style.axes_for(ax, 5.2, 3.2)
+        ax = style.axes_for(ax)
         ax.hist(table["AP"], range(0, 105, 5), color=style.BLUE, rwidth=0.9)
         ax.set_ylabel("Classes")
     else:

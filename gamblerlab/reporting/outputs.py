@@ -14,36 +14,41 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SHOWN_ROWS = 30
+FORMATS = ("png", "pdf", "svg")
 
 
 @dataclass(frozen=True)
 class Output:
-    """A `table` as NAME.csv, with what `draw` makes of it as NAME.png; or a `text` as NAME."""
+    """A `table` as NAME.csv, with what `draw` makes of it beside it; or a `text` as NAME."""
 
     name: str
     table: "Table | None" = None
     draw: Callable[[Any], Any] | None = None  # from the table to a figure, or to axes
     text: str = ""
 
-    @property
-    def files(self) -> list[str]:
+    def files(self, format: str = "png") -> list[str]:
         if self.table is None:
             return [self.name]
-        return [f"{self.name}.csv", f"{self.name}.png"] if self.draw else [f"{self.name}.csv"]
+        return [f"{self.name}.csv", f"{self.name}.{format}"] if self.draw else [f"{self.name}.csv"]
 
     def figure(self) -> Any:
         assert self.draw is not None
         return self.draw(self.table).get_figure(root=True)
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, format: str = "png") -> None:
         if self.table is None:
             write_bytes(folder / self.name, self.text.encode())
             return
-        write_csv(folder / self.files[0], self.table)
+        write_csv(folder / self.files()[0], self.table)
         if self.draw:
             from gamblerlab.plots.style import save_figure
 
-            save_figure(self.figure(), folder / self.files[1])
+            save_figure(self.figure(), folder / self.files(format)[1])
+
+
+def check_format(format: str) -> None:
+    if format not in FORMATS:
+        raise unknown_name("format", format, FORMATS)
 
 
 def claim_folder(folder: Path, files: Iterable[str], *, overwrite: bool) -> None:
@@ -98,11 +103,12 @@ class Saveable:
         # Jupyter would read dollar signs in users' names as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(said + tables)}</div>'
 
-    def save(self, folder: PathLike, *, overwrite: bool = False) -> list[Path]:
+    def save(self, folder: PathLike, *, overwrite: bool = False, format: str = "png") -> list[Path]:
         """Write its tables and figures into `folder`, as the command's `--out` does."""
+        check_format(format)
         folder, outputs = Path(folder), self.outputs()
-        files = [name for each in outputs for name in each.files]
+        files = [name for each in outputs for name in each.files(format)]
         claim_folder(folder, files, overwrite=overwrite)
         for each in outputs:
-            each.write(folder)
+            each.write(folder, format)
         return [folder / name for name in files]

@@ -1,7 +1,9 @@
 """The HTML report: sections of sentences, tables and figures in one file."""
 
 import base64
-from collections.abc import Callable, Sequence
+import hashlib
+import io
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,13 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from gamblerlab.files import write_bytes
 from gamblerlab.plots.style import save_figure
+from gamblerlab.reporting.outputs import Output
 from gamblerlab.reporting.tables import Rows
-from gamblerlab.tables import write_csv
+from gamblerlab.tables import as_frame, write_csv
+
+PIXELS_PER_INCH = 132  # on a screen, where a figure's text should be about as large as the page's
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,12 @@ class Plot:
     caption: str
     draw: Callable[[pd.DataFrame], Any]
     table: pd.DataFrame
-    narrow: bool = False
+
+    @classmethod
+    def of(cls, output: Output, name: str, caption: str) -> "Plot":
+        assert output.draw is not None
+        assert output.table is not None
+        return cls(name, caption, output.draw, as_frame(output.table))
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,7 @@ class Section:
     blocks: Sequence[tuple[str, str]] = ()  # a caption, and text to copy
     folded: bool = False
     parts: Sequence["Section"] = ()
+    bold: Container[tuple[int, int]] = ()  # rows and columns of the first table
 
 
 def render(
@@ -41,17 +53,32 @@ def render(
     failures: list[str],
     sections: list[Section],
     figures: Path,
+    format: str,
+    shorten: Callable[[str], str],
 ) -> str:
-    """The page. Each plot is also saved in `figures`, beside its table."""
+    """The page, with `shorten` applied to its sentences. Plots are also saved in `figures`."""
 
-    def embed(plot: Plot) -> str:
-        path = figures / f"{plot.name}.png"
+    def embed(plot: Plot) -> dict[str, Any]:
+        path, png = figures / f"{plot.name}.{format}", io.BytesIO()
         write_csv(path.with_suffix(".csv"), plot.table)
-        save_figure(plot.draw(plot.table), path)
-        return f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
+        figure = plot.draw(plot.table).get_figure(root=True)
+        figure.savefig(png, format="png")
+        if format == "png":
+            write_bytes(path, png.getvalue())
+        else:
+            save_figure(figure, path)
+        encoded = base64.b64encode(png.getvalue()).decode()
+        return {"png": encoded, "width": round(PIXELS_PER_INCH * figure.get_figwidth())}
 
-    source = Path(__file__).with_name("page.html").read_text("utf-8")
-    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    source, script = (
+        Path(__file__).with_name(name).read_text("utf-8") for name in ("page.html", "page.js")
+    )
+    template = jinja2.Template(
+        source,
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
     return template.render(
         title=title,
         verdict=verdict,
@@ -59,4 +86,7 @@ def render(
         failures=failures,
         sections=sections,
         embed=embed,
+        shorten=shorten,
+        script=script,
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

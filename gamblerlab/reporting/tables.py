@@ -66,7 +66,7 @@ def study_rows(table: pd.DataFrame) -> Rows:
         [
             row["label"],
             f"{row['baseline_seeds']} + {row['seeds']}",
-            f"{row['minutes'] / row['baseline_minutes']:.2f}x",
+            "-" if pd.isna(time := row["minutes"] / row["baseline_minutes"]) else f"{time:.2f}x",
             *("-" if pd.isna(row[name]) else f"{row[name]:.3f}" for name in published),
             *_judgement(row, "q"),
         ]

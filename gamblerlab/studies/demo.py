@@ -27,7 +27,7 @@ DESIGN = Design(
 )
 
 
-def demo(out: PathLike = "demo", *, steps: int = 250) -> Study:
+def demo(out: PathLike = "demo", *, steps: int = 250, format: str = "png") -> Study:
     """Generate scenes in `out`, train both arms on them, and write `report.html` there.
 
     Called again on the same folder, it continues where it stopped.
@@ -37,4 +37,4 @@ def demo(out: PathLike = "demo", *, steps: int = 250) -> Study:
     scenes = out / ".scenes"
     if not (scenes / "annotations" / "instances_val.json").exists():
         write_scenes(scenes, np.random.default_rng(0), train=600, val=200)
-    return study(DESIGN, scenes, out, settings={"schedule.steps": steps}, jobs=1)
+    return study(DESIGN, scenes, out, settings={"schedule.steps": steps}, jobs=1, format=format)

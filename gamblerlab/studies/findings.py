@@ -1,9 +1,8 @@
-"""What a set of runs shows: each arm against the baseline, at each value of the sweep."""
+"""What a set of results shows: each arm against the baseline, at each value of the sweep."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,21 +10,20 @@ import pandas as pd
 
 from gamblerlab.analysis.comparison import Comparison, rare_group
 from gamblerlab.analysis.correlation import Correlation, correlate_draws
+from gamblerlab.analysis.ranking import Leaderboard
 from gamblerlab.data.dataset import Dataset
+from gamblerlab.data.load import Data
 from gamblerlab.data.results.bind import WithheldError
-from gamblerlab.evaluation.bootstrap import bootstrap
-from gamblerlab.evaluation.clusters import ClusterBy
-from gamblerlab.evaluation.inputs import load_benchmark, runs_among, training_set
-from gamblerlab.evaluation.precision import AveragePrecision
+from gamblerlab.evaluation.bootstrap import Draws
+from gamblerlab.evaluation.inputs import Result, runs_among, training_set
 from gamblerlab.evaluation.uncertainty import ALPHA, q_values
+from gamblerlab.files import PathLike
 from gamblerlab.reporting.outputs import Output, Saveable
-from gamblerlab.runs.folder import RunFolder
 from gamblerlab.studies.design import Value
 
-RESAMPLES = 1000
 _FIGURES = ["baseline", "method", "difference", "low", "high", "method_low", "method_high"]
 _FIGURES += ["baseline_low", "baseline_high", "p"]
-Groups = Mapping[tuple[str, Value | None], list[Path]]  # finished runs by arm and value
+Groups = Mapping[tuple[str, Value | None], list[Result]]  # by arm and value
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,8 @@ class Contrast:
     label: str
     arm: str
     value: Value | None
-    reference: list[Path]
-    runs: list[Path]
+    reference: list[Result]
+    runs: list[Result]
     scores: tuple[list[float], list[float]]  # each run's AP: the reference's, then the arm's
     correlation: Correlation | None
     withheld: str | None = None  # why there is no correlation, and no comparison
@@ -72,6 +70,7 @@ class Findings(Saveable):
     contrasts: list[Contrast]
     failures: list[str]
     published: Mapping[tuple[str, Value | None], float]
+    leaderboard: Leaderboard | None = None  # then the one contrast is that of its top two
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -87,7 +86,7 @@ class Findings(Saveable):
                 "published_baseline": self.published.get((self.baseline, each.value), np.nan),
             }
             minutes = {
-                name: np.median([RunFolder(run).minutes for run in runs])
+                name: np.median([one.run.minutes if one.run else np.nan for one in runs])
                 for name, runs in (("baseline_minutes", each.reference), ("minutes", each.runs))
             }
             own = {"label": each.label, "arm": each.arm, "value": each.value}
@@ -102,7 +101,15 @@ class Findings(Saveable):
         return table
 
     @property
+    def concluded(self) -> bool:
+        """Whether no run is missing, and there is a verdict."""
+        judged = self.leaderboard or any(not each.withheld for each in self.contrasts)
+        return bool(judged) and not self.failures
+
+    @property
     def verdict(self) -> str:
+        if self.leaderboard:
+            return self.leaderboard.sentences[0]
         if not self.contrasts:
             return (
                 "No arm and its baseline both have a finished run, so there is nothing to compare."
@@ -124,6 +131,8 @@ class Findings(Saveable):
 
     @property
     def sentences(self) -> list[str]:
+        if self.leaderboard:
+            return self.leaderboard.sentences
         judged = [each.comparison for each in self.contrasts if not each.withheld]
         said = [
             line
@@ -135,6 +144,8 @@ class Findings(Saveable):
     def outputs(self) -> list[Output]:
         from gamblerlab.plots import sweeps
 
+        if self.leaderboard:
+            return self.leaderboard.outputs()
         draw = partial(sweeps.study, swept=self.swept, baseline=self.baseline)
         return [Output("results", self.table, draw)]
 
@@ -144,13 +155,14 @@ def label_of(arm: str, swept: str | None, value: Value | None) -> str:
 
 
 def contrast_all(
+    draws: Draws,
     groups: Groups,
     baseline: str,
     swept: str | None,
-    data: Path | None,
-    cluster_by: ClusterBy = "auto",
+    data: Data | None,
+    images: PathLike | None = None,
 ) -> list[Contrast]:
-    """`data` says where the data lies now, which a run may not know."""
+    """`draws` has each group under its label. `data` is where the data lies now."""
     pairs = [
         (label_of(arm, swept, value), (baseline, value), (arm, value))
         for arm, value in groups
@@ -162,29 +174,21 @@ def contrast_all(
             for arm, value in groups
             if arm == baseline and value != 1
         ]
-    pairs = [each for each in pairs if groups.get(each[1]) and groups[each[2]]]
-    if not pairs:
-        return []
-    names = {key: label_of(key[0], swept, key[1]) for key, runs in groups.items() if runs}
-    benchmark = load_benchmark(data, {name: groups[key] for key, name in names.items()})
-    draws = bootstrap(benchmark, [AveragePrecision], resamples=RESAMPLES, cluster_by=cluster_by)
-    learned_from: dict[str, Dataset | None] = {}  # by the fingerprint of a run's data
+    learned_from: dict[str | None, Dataset | None] = {}  # by the fingerprint of a run's data
     contrasts = []
     for label, reference, own in pairs:
-        results = benchmark.methods[names[own]]
-        run = runs_among(results)[0]
-        if run.record.fingerprint not in learned_from:
-            learned_from[run.record.fingerprint] = training_set(None, data, [run])
-        one, other = (draws.values[names[key]][:, 0, 0].tolist() for key in (reference, own))
+        if not groups.get(reference) or not groups[own]:
+            continue
+        names = [label_of(arm, swept, value) for arm, value in (reference, own)]
+        runs = runs_among(groups[own])[:1]
+        key = runs[0].record.fingerprint if runs else None
+        if key not in learned_from:
+            learned_from[key] = training_set(None, data, runs, images)
+        one, other = (draws.values[name][:, 0, 0].tolist() for name in names)
         contrast = Contrast(label, *own, groups[reference], groups[own], (one, other), None)
+        rare = rare_group(None, groups[reference] + groups[own], draws.truth)
         try:
-            correlation = correlate_draws(
-                draws,
-                names[reference],
-                names[own],
-                train=learned_from[run.record.fingerprint],
-                groups=rare_group(None, results, draws.truth),
-            )
+            correlation = correlate_draws(draws, *names, train=learned_from[key], groups=rare)
             contrasts.append(replace(contrast, correlation=correlation))
         except WithheldError as error:
             contrasts.append(replace(contrast, withheld=str(error)))

@@ -15,7 +15,7 @@ import pandas as pd
 
 from gamblerlab.errors import InputError, unknown_name
 from gamblerlab.files import PathLike, file_stem
-from gamblerlab.reporting.outputs import Output, Saveable
+from gamblerlab.reporting.outputs import Output, Saveable, check_format
 from gamblerlab.runs.folder import RunFolder
 from gamblerlab.runs.resolve import choose, flatten
 from gamblerlab.runs.sources import choose_sources
@@ -73,6 +73,7 @@ def study(  # type: ignore[misc]
     executor: Literal["here", "slurm", "local"] = "here",
     jobs: int | None = None,
     submit: Mapping[str, Any] | None = None,
+    format: str = "png",
 ) -> Study | list[Study]:
     """Run a study, named or from a TOML file, on `data`, and write `report.html` into `out`.
 
@@ -85,6 +86,7 @@ def study(  # type: ignore[misc]
     they share is trained once.
     """
     out, overrides = Path(out).resolve(), flatten(settings or {})
+    check_format(format)
     if executor not in EXECUTORS:
         raise unknown_name("executor", executor, EXECUTORS)
     if any(count is not None and count < 1 for count in (seeds, jobs)):
@@ -121,7 +123,7 @@ def study(  # type: ignore[misc]
     else:
         outcomes = run_submitted(pending, out / "submitit", executor, submit or {})
     failures = {task.out.name: why for task, why in zip(pending, outcomes, strict=True) if why}
-    studies = [_conclude(plan, failures) for plan in plans]
+    studies = [_conclude(plan, failures, format) for plan in plans]
     return studies if several else studies[0]
 
 
@@ -163,7 +165,7 @@ def _estimated(plans: list[Plan], pending: list[Task], stopwatch: Stopwatch) -> 
     return studies
 
 
-def _conclude(plan: Plan, failures: Mapping[str, str]) -> Study:
+def _conclude(plan: Plan, failures: Mapping[str, str], format: str) -> Study:
     """Bring in the runs that were trained elsewhere, so that the study stands alone; and report."""
     for name, task in plan.tasks.items():
         if task.finished and task.out.parent.parent != plan.out:
@@ -174,7 +176,7 @@ def _conclude(plan: Plan, failures: Mapping[str, str]) -> Study:
     replace(plan.manifest, failures=own).save(plan.out)
     runs = _cells(plan)
     runs["status"] = [f"failed: {own[run]}" if run in own else "finished" for run in runs["run"]]
-    return Study(runs, report(plan.out, overwrite=True), plan.out)
+    return Study(runs, report(plan.out, format=format, overwrite=True), plan.out)
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -1,15 +1,16 @@
 import io
+import shutil
 
 import numpy as np
 import pytest
 
-from gamblerlab import correlate, load_dataset
+from gamblerlab import correlate, load_dataset, train
 from gamblerlab.analysis.correlation import correlate_draws
 from gamblerlab.evaluation.bootstrap import Draws
 from gamblerlab.evaluation.clusters import Clusters
 from gamblerlab.evaluation.metrics import Figure
 from gamblerlab.plots import differences
-from support import coco, perfect, write
+from support import TINY, coco, perfect, write
 
 CLASSES = 300
 
@@ -99,3 +100,20 @@ def test_the_figures_show_the_tables(simulate, count):
     panels = differences.scatter(result.points, result.correlations).axes
     assert f"{result.correlations['rho'][5]:+.2f}" in panels[5].get_title()
     assert sum(len(line.get_xdata()) for line in panels[0].lines[:-1]) == CLASSES
+
+
+def test_clutter_is_measured_on_a_runs_own_image_folder(scenes, tmp_path, monkeypatch):
+    folders = []
+
+    def measure(dataset, proposals, folder):
+        folders.append(folder)
+        return np.ones(len(dataset.names)), "a stand-in"
+
+    monkeypatch.setattr("gamblerlab.analysis.correlation.measure_clutter", measure)
+    monkeypatch.setattr("gamblerlab.data.results.fit.Sample.has_learned", True)
+    labels = shutil.copy(scenes / "annotations/instances_train.json", tmp_path / "labels.json")
+    run, other = tmp_path / "run", shutil.copytree(scenes / "train", tmp_path / "far/other")
+    train(labels, run, images=scenes / "train", settings=TINY)
+    correlate(None, run, run, clutter=True, resamples=20)
+    correlate(None, run, run, clutter=True, images=other, resamples=20)
+    assert folders == [scenes / "train", other]

@@ -44,5 +44,10 @@ def test_a_case_worked_by_hand(tmp_path):
         "Baseline: 2 misses, 1 false alarm",
         "Truth: 2 objects",
     ]
-    [alarm] = figure.axes[1].collections[-1].get_paths()
+    differing = result.worse[0].boxes.query("differs")
+    assert differing[["panel", "outcome", "score"]].to_numpy().tolist() == [
+        ["method", "false alarm", 0.6]
+    ]
+    assert result.better[0].boxes["differs"].all()
+    [alarm] = figure.axes[1].collections[1].get_paths()
     assert alarm.get_extents().bounds == right

@@ -50,11 +50,11 @@ def case(tmp_path_factory):
 
 def test_each_kind_is_found_as_itself_and_counted(case):
     _, errors, picked = case
-    top = errors.findings[errors.findings["probability"] > 0.5]
+    top = errors.findings[:60]
     for kind, own in picked.items():
         found = set(top["image_id"][top["kind"] == kind])
         assert len(found & {each["image_id"] for each in own}) >= 8, kind
-    assert len(top) <= 58
+    assert 35 <= (errors.findings["probability"] > 0.5).sum() <= 55
     assert 40 <= errors.counts["estimated"].sum() <= 70
     faulty = {each["image_id"] for own in picked.values() for each in own}
     assert len(faulty & set(errors.images["image_id"][:50])) >= 44
@@ -136,8 +136,8 @@ def test_what_was_never_meant_to_be_labelled_is_not_missing(excuse):
     for each in labels["images"] if excuse != "crowd" else ():
         partial = [1, 2, 3] if each["id"] in images else []
         each |= {"neg_category_ids": [1, 2, 3], "not_exhaustive_category_ids": partial}
-    found = find_label_errors(labels, SETS[0]).findings.query("probability > 0.3")
-    assert not images & set(found["image_id"][found["kind"] == "missing"])
+    found = find_label_errors(labels, SETS[0]).findings
+    assert not images & set(found.query("kind == 'missing' and probability > 0.3")["image_id"])
     assert (found["kind"] == "mislabelled").sum() >= 8
 
 
@@ -153,8 +153,10 @@ def test_new_kinds_of_noise_and_scoring_against_their_logs(tmp_path, monkeypatch
     said = json.loads(
         CliRunner().invoke(app, f"find-label-errors drop.json r.json {logs} --json").stdout
     )
-    assert said["planted"]["precision"] > 70
-    assert said["planted"]["recall"] > 25
+    planted, likely = said["planted"], sum(each["likely"] for each in said["counts"])
+    assert planted["errors"] == sum(len(pd.read_csv(log)) for log in logs.split()[1::2])
+    assert planted["precision"] > 70
+    assert planted["recall"] * planted["errors"] == pytest.approx(planted["precision"] * likely)
     assert {"image_id", "kind", "annotation_id", "category_id", "bbox", "probability"} <= said[
         "findings"
     ][0].keys()

@@ -10,6 +10,7 @@ import pytest
 from PIL import ExifTags, Image
 from typer.testing import CliRunner
 
+from gamblerlab.data.results.fit import Sample
 from gamblerlab_cli.main import app
 from support import TINY, as_options, read, write
 
@@ -67,6 +68,7 @@ def folders(scenes, tmp_path_factory):
     for folder in made:
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(folder)
+            patch.setattr(Sample, "has_learned", True)  # which these runs have no time to
             for line in COMMANDS:
                 quick = as_options(TINY) if line.startswith(("train", "study")) else []
                 result = CliRunner().invoke(app, shlex.split(line) + quick, catch_exceptions=False)

@@ -1,11 +1,27 @@
 import json
+import re
+import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from gamblerlab.data.results.fit import Sample
 from gamblerlab_cli.main import app
-from support import TINY, as_options, awkward_case, coco, perfect, read, run_command, write
+from support import (
+    TINY,
+    as_options,
+    awkward_case,
+    coco,
+    detector,
+    perfect,
+    read,
+    run_command,
+    scattered,
+    write,
+)
 
 
 def modules_after(*arguments):
@@ -25,10 +41,31 @@ def test_help_imports_nothing_heavy_and_scoring_no_torch(tiny_run):
     assert modules_after("evaluate", tiny_run) & {"torch", "numpy", "pandas"} == {"numpy"}
 
 
-def test_every_command_has_an_example():
+def test_help_groups_the_commands_and_each_ones_example_runs(stored_runs, tmp_path, monkeypatch):
+    listed = CliRunner().invoke(app, "--help").stdout
+    assert listed.index("Judge any") < listed.index("evaluate") < listed.index("Train, and study")
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(stored_runs / "scenes", "my-dataset")
+    truth = scattered(0, images=30)
+    write(tmp_path / "val.json", truth)
+    for seed, name in enumerate(("old", "new", "old-1", "old-2", "new-1", "new-2")):
+        write(tmp_path / f"{name}.json", detector(truth, seed))
+    learned = stored_runs / "gambler"
+    quick = f" --config={learned}/config.toml --init={learned} --steps=2 --set=schedule.rate=1e-4"
+    for run in ("runs/gambler", "runs/plain --no-gambler"):
+        assert CliRunner().invoke(app, f"train my-dataset --out {run}{quick}").exit_code == 0
+    monkeypatch.setattr(Sample, "has_learned", True)  # which the demo has no time to
+    monkeypatch.setattr("gamblerlab.studies.sections.Sections.all", lambda self: [])
+    shortened = {"train": quick, "demo": " --steps 1", "study": " " + " ".join(as_options(TINY))}
     for command in app.registered_commands:
         name = command.callback.__name__.replace("_", "-")
-        assert f"Example: gamblerlab {name} " in command.callback.__doc__
+        assert f"\n  {name} " in listed
+        [line] = re.findall(f"Example: gamblerlab ({name} .*)", command.callback.__doc__)
+        shutil.rmtree("figures", ignore_errors=True)
+        if name == "fix-labels":
+            pd.read_csv("errors/findings.csv").assign(accept="yes").to_csv("errors/findings.csv")
+        done = CliRunner().invoke(app, line + shortened.get(name, ""))
+        assert done.exit_code == 0, (line, done.exception)
 
 
 def test_train_predict_evaluate(scenes, tmp_path):
@@ -76,7 +113,7 @@ def test_the_demo_trains_both_arms_offline(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "no-cache"))
     done = run_command("demo", "--out", tmp_path / "demo", "--steps", 2)
     assert "3 + 3" in done.stdout, done.stderr
-    assert "What the Gambler learned" in (tmp_path / "demo/report.html").read_text()
+    assert (done.returncode, "withheld" in (tmp_path / "demo/report.html").read_text()) == (1, True)
     assert "is not a study" in run_command("demo", "--out", tmp_path).stderr
 
 
@@ -164,3 +201,10 @@ def test_difficulty_and_guesses(tiny_run, scenes, tmp_path):
         "guesses",
         "cumulative",
     }
+
+
+def test_inspect_fails_on_an_error(tmp_path):
+    labels = write(tmp_path / "val.json", coco([(1, 1, (5, 5, 20, 20))]))
+    write(tmp_path / "1.jpg", b"not an image")
+    done = CliRunner().invoke(app, ["inspect", str(labels)])
+    assert (done.exit_code, "Error: " in done.stdout) == (1, True)

@@ -60,6 +60,9 @@ def test_a_planted_bet_lands_on_the_right_pixels(wide_run, monkeypatch, level):
         430 if level == 7 else 256 + stride,
     ]
     image = plots.heat_maps(own.anchors, own.image).axes[0].images[1]
+    # The whole budget lies on one cell, so the coarser the cell, the thinner it is spread.
+    cells = len(own.anchors) / 3 / sum(4.0**-finer for finer in range(5))
+    assert image.get_array().max() == pytest.approx(cells / 4 ** (level - 3))
     assert list(image.get_extent()) == [0, 1000, 430, 0]
     assert bright(image.get_array(), *image.get_array().shape[::-1]) == pytest.approx(
         expected, abs=2
@@ -73,6 +76,7 @@ def test_a_planted_bet_lands_on_the_right_pixels(wide_run, monkeypatch, level):
 def test_labels_lie_on_their_object(wide_run):
     anchors = viz_bets(wide_run)[0].anchors
     foreground = anchors[anchors["kind"] == "foreground"]
+    assert anchors["object"].tolist() == np.where(anchors["kind"] == "foreground", 0, -1).tolist()
     assert foreground[["x", "y"]].mean().tolist() == pytest.approx([640, 192])
     assert anchors["kind"][anchors["loss"].idxmax()] == "foreground"
     assert anchors["bet"].sum() == pytest.approx(1)
@@ -102,7 +106,7 @@ def test_runs_and_checkpoints_side_by_side(tiny_run, tmp_path):
     names = ["run, step 3", "run, step 6", "a$b$, step 3", "a$b$, step 6"]
     figure = plots.heat_maps(own.anchors, own.image)
     figure.savefig(io.BytesIO())
-    assert [ax.get_title() for ax in figure.axes[:4]] == names
+    assert [ax.get_title().partition("\nObjects")[0] for ax in figure.axes[:4]] == names
     early, late, again, _ = (ax.images[1] for ax in figure.axes[:4])
     assert early.get_clim() == late.get_clim()
     assert (early.get_array() == again.get_array()).all()
@@ -154,7 +158,10 @@ def test_the_gradient_share_is_what_lambda_adds(scenes, tmp_path, flow):
     }
     train(scenes, tmp_path / "run", settings=TINY | chosen)
     checkpoint = probing.open_gambler(tmp_path / "run")
-    probe, dataset = probing.load_probe(checkpoint, "cpu"), probing.subjects(checkpoint, None, None)
+    probe, dataset = (
+        probing.load_probe(checkpoint, "cpu"),
+        probing.subjects(checkpoint, None, None, None),
+    )
     examples = probing.examples_for(probe, dataset, find_images(dataset))
     batch = examples[
         next(training_draws(Shuffle(len(examples.frames)), examples.frames, 2, 0, 0, 0)),
@@ -166,6 +173,7 @@ def test_the_gradient_share_is_what_lambda_adds(scenes, tmp_path, flow):
         settings = build(
             flatten(probe.settings) | {f"gambler.{key}": value for key, value in changes.items()}
         )
+        probe.weighting.settings = settings.gambler
         probe.state.detector.zero_grad()
         detector_objective(probe.state, part, settings, probe.hardware).figures["loss"].backward()
         return torch.cat(
@@ -204,3 +212,8 @@ def test_a_tipsters_bets_lie_on_the_foreground_and_need_labels(scenes, tmp_path)
         viz_bets(run, chosen=[write_image(tmp_path / "bare.jpg")])
     with pytest.raises(InputError, match="measures an adversary"):
         diagnose(run)
+
+
+def test_no_image_to_draw_is_a_mistake_and_not_a_crash(tiny_run):
+    with pytest.raises(InputError, match="no image to draw"):
+        viz_bets(tiny_run, hardest=0)

@@ -1,12 +1,7 @@
 """The review page, in a real browser."""
 
-import os
-import shutil
-
 import numpy as np
 import pandas as pd
-import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
@@ -14,23 +9,7 @@ from gamblerlab.data.images import ImageFile
 from gamblerlab.reporting import review
 from support import write, write_image
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium")
 AWKWARD = '</script><b>猫, "x"'
-
-
-@pytest.fixture
-def browser(tmp_path):
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium") or ""
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync"
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags += " no-sandbox"
-    for flag in [*flags.split(), f"user-data-dir={tmp_path / 'profile'}"]:
-        options.add_argument(f"--{flag}")
-    options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
 
 
 def test_decisions_by_key_and_mouse_survive_a_reload_and_are_saved(browser, tmp_path):

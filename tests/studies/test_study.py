@@ -10,8 +10,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import submitit
+from typer.testing import CliRunner
 
-from gamblerlab import InputError, compare, report, study, train
+from gamblerlab import InputError, compare, diagnose, make_long_tail, report, study, train
 from gamblerlab.data.results.fit import Sample
 from gamblerlab.errors import Interrupted
 from gamblerlab.runs.folder import RunFolder
@@ -19,7 +20,8 @@ from gamblerlab.studies import executors
 from gamblerlab.studies import report as reporting
 from gamblerlab.studies.design import built_in
 from gamblerlab.training import loop
-from support import TINY, read, read_lines, write, write_image
+from gamblerlab_cli.main import app
+from support import TINY, as_options, read, read_lines, write, write_image
 
 SHORT = TINY | {"schedule.steps": 3}
 PAIR = "seeds = [0]\n[arms.baseline]\ngambler.enabled = false\n[arms.gambler]\n"
@@ -34,7 +36,7 @@ def judged_though_untrained(monkeypatch):
 @pytest.fixture
 def no_pictures(monkeypatch):
     monkeypatch.setattr(reporting, "render", lambda *parts: "")
-    monkeypatch.setattr(reporting, "_betting", lambda *parts: ([], []))
+    monkeypatch.setattr(reporting.Sections, "all", lambda self: [])
 
 
 @pytest.fixture
@@ -294,8 +296,30 @@ def test_the_page_for_a_pair_is_self_contained_and_keeps_names_as_text(scenes, t
     cells = {html.unescape(cell) for cell in re.findall("<td>(.*?)</td>", page)}
     present = findings.contrasts[0].comparison.classes.query("instances > 0")["name"]
     assert names[0] in set(present) <= cells
-    assert "<script" not in page
+    assert page.count("<script") == 1
+    assert str(tmp_path) not in page
+    # The report's figures on the Gambler are those of `diagnose`, and from as many batches.
+    assert all(each in html.unescape(page) for each in diagnose(tmp_path / "pair/with").sentences)
     assert set(re.findall(r'(?:src|href)="(\w+):?', page)) == {"data"}
-    assert page.count("<img") == len(list((tmp_path / "pair/figures").glob("*.csv"))) == 5
+    assert page.count("<img") == len(list((tmp_path / "pair/figures").glob("*.csv"))) >= 7
     with pytest.raises(InputError, match="--overwrite"):
         report(tmp_path / "pair")
+
+
+def test_a_long_tail_whose_rare_classes_are_not_validated_still_gets_its_report(scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    rare = make_long_tail(data, tmp_path / "tail.json", classes=2).table
+    ids = {id_ for id_, target in zip(rare["id"], rare["target"], strict=True) if target}
+    val = read(data / "annotations/instances_val.json")
+    val["annotations"] = [each for each in val["annotations"] if each["category_id"] not in ids]
+    write(data / "annotations/instances_val.json", val)
+    design = write(tmp_path / "s.toml", f'{PAIR}[sweep]\nover = "long-tail"\nvalues = [0.5]')
+    [contrast] = study(design, data, tmp_path / "out", settings=SHORT).findings.contrasts
+    assert contrast.comparison.summary.set_index("name")["verdict"]["long tail"] == "no instances"
+
+
+def test_the_command_fails_when_a_run_is_missing(scenes, tmp_path, no_pictures):
+    design = write(tmp_path / "s.toml", f"{PAIR}[arms.wild]\ngambler.lambda = 1e30")
+    line = ["study", str(design), "--data", str(scenes), "--out", str(tmp_path / "out")]
+    done = CliRunner().invoke(app, line + as_options(SHORT))
+    assert (done.exit_code, "Missing: wild" in done.stderr) == (1, True)

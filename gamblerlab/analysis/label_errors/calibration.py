@@ -15,17 +15,18 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.isotonic import IsotonicRegression
 
-from gamblerlab.analysis.label_errors.evidence import Evidence, Pairs, Witness, best_of
+from gamblerlab.analysis.label_errors.evidence import Evidence, Witness, best_of
 from gamblerlab.analysis.label_errors.keys import KINDS
 from gamblerlab.data.builders.damage import as_objects, joined, moved_sides, placed_anywhere
 from gamblerlab.data.dataset import Dataset, Flags, Floats, Ints, Objects
+from gamblerlab.evaluation.pairs import Pairs
 
 MISSING, SPURIOUS, MISLABELLED, LOOSE, REPEATED = range(len(KINDS))
 CLEAN = -1
 RATE = 0.035  # of each kind in each round: low, so that errors seldom meet
 PLANTED = 1500  # of each kind, over all rounds
 MOST_ROUNDS, MOST_CLEAN = 40, 20_000
-SURE = 0.99
+SURE, LOOK_ALIKES = 0.99, 1.5
 PLATEAU = 0.5  # in log odds
 
 # For each kind, the features that raise its odds and those that lower them. A model held to these
@@ -171,7 +172,9 @@ def _probability(kind: int, planted: Sample, given: Sample, random: np.random.Ge
     is_planted = np.repeat([1.0, 0.0], [len(errors), len(rest)])
     pooled = np.concatenate([errors, rest]).clip(max=thresholds[best])
     share = IsotonicRegression().fit_transform(pooled, is_planted)[len(errors) :]
-    probability = (count / len(errors) * share / (1 - share).clip(1e-9)).clip(0, SURE)
+    probability = (count / len(errors) * share / (1 - share).clip(1e-9)).clip(0, 1)
+    # The top of any ranking looks like errors. Only many such rows show that they are.
+    probability *= SURE * (flagged[best] + 1) / (flagged[best] + 1 + LOOK_ALIKES)
     return probability * (0.97 + 0.03 / (1 + np.exp(-rest)))  # which orders the ties
 
 

@@ -9,40 +9,12 @@ import pandas as pd
 
 from gamblerlab.data.dataset import Dataset, Flags, Floats, Ints, Objects, xyxy_to_xywh
 from gamblerlab.data.results.detections import Detections
-from gamblerlab.evaluation.overlap import Side, box_overlaps
+from gamblerlab.evaluation.pairs import Pairs, box_area
 
 SAME_OBJECT = 0.6  # the IoU from which several detectors' boxes are merged
 SAME_LABEL = 0.75  # the IoU past which two labels are no more surely one object's
-TOUCHING = 0.05
 
 Features = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """Boxes of two sets that overlap within an image."""
-
-    one: Ints
-    other: Ints
-    iou: Floats
-    alike: Flags  # of one class
-
-    @classmethod
-    def of(
-        cls, one: Objects | Detections, other: Objects | Detections, least: float = TOUCHING
-    ) -> "Pairs":
-        orders = [np.argsort(each.image, kind="stable") for each in (one, other)]
-        sides = [
-            Side(each.image[order], each.boxes[order], _area(each)[order])
-            for each, order in zip((one, other), orders, strict=True)
-        ]
-        found = box_overlaps(sides[0], sides[1], np.zeros(len(other), bool), least)
-        first, second = orders[0][found.detection], orders[1][found.true]
-        return cls(first, second, found.iou, one.category[first] == other.category[second])
-
-
-def _area(rows: Objects | Detections) -> Floats:
-    return (rows.boxes[:, 2:] - rows.boxes[:, :2]).clip(0).prod(axis=1)
 
 
 def _most(count: int, at: Ints, values: Floats, where: Flags) -> Floats:
@@ -148,7 +120,7 @@ class Witness:
 
         held = np.bincount(labels.image, minlength=len(truth.files))
         rank = _rank_in_image(found)
-        eligible = (rank < 5 + 1.5 * held[found.image]) & ~self._in_crowds() & (_area(found) > 0)
+        eligible = (rank < 5 + 1.5 * held[found.image]) & ~self._in_crowds() & (box_area(found) > 0)
         if truth.federation:
             cell = [len(truth.names), 1]
             eligible &= ~np.isin(
@@ -158,7 +130,7 @@ class Witness:
         own = found[self.candidates]
         pairs = Pairs.of(own, own)
         above = own.score[pairs.other] > own.score[pairs.one]
-        covered = _covered(pairs, _area(own), _area(own))[0]
+        covered = _covered(pairs, box_area(own), box_area(own))[0]
         best = _most(len(truth.files), own.image, own.score, own.score > -1)
         self._fixed = {
             "score": own.score,
@@ -180,7 +152,7 @@ class Witness:
     def _in_crowds(self) -> Flags:
         crowds = self.truth.objects[self.truth.objects.crowd]
         pairs = Pairs.of(self.found, crowds, 1e-9)
-        covered = _covered(pairs, _area(self.found), _area(crowds))[0]
+        covered = _covered(pairs, box_area(self.found), box_area(crowds))[0]
         return _most(len(self.found), pairs.one, covered, pairs.alike) > 0.5
 
     def _shape(self, rows: Objects | Detections) -> Features:
@@ -230,7 +202,7 @@ class Witness:
             **self._shape(labels),
         }
 
-        inside, around = _covered(pairs, _area(found), _area(labels))
+        inside, around = _covered(pairs, box_area(found), box_area(labels))
         size, rows = len(found), self.candidates
         spare = iou * (1 - strength[at])  # on a label that has no better detection
         of_detections = {

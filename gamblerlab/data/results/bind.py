@@ -10,7 +10,6 @@ import numpy as np
 
 from gamblerlab.data.checks import check_coordinates
 from gamblerlab.data.dataset import Dataset, Flags, Ints, xyxy_to_xywh
-from gamblerlab.data.fields import spellings as spellings
 from gamblerlab.data.locate import find_images
 from gamblerlab.data.masks import pack_masks
 from gamblerlab.data.problems import Problems, raise_fatal

@@ -57,7 +57,9 @@ def test_a_few_lost_images_are_said_and_withhold_only_a_verdict_that_hangs_on_th
 
 def test_a_detector_of_one_class_has_not_lost_the_other_classes_images():
     truth = scattered(2, images=600)
-    results = [each for each in detector(truth, 0, false=0) * 2 if each["category_id"] == 1]
+    results = [
+        each for each in detector(truth, 0, missed=0, false=0) * 2 if each["category_id"] == 1
+    ]
     assert evaluate(truth, results).classes["AP"].tolist()[1:] == [0, 0]
 
 

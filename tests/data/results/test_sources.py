@@ -14,7 +14,7 @@ import torch
 from pycocotools import mask as rle
 
 from gamblerlab import InputError, compare, evaluate, load_dataset
-from support import coco, perfect, read, write, write_image
+from support import coco, detector, perfect, read, scattered, write, write_image
 
 # Ultralytics 8.4 and SAHI 0.12 wrote these, for the boxes of `small_case`.
 WRITTEN = Path(__file__).with_name("written_by")
@@ -295,3 +295,17 @@ def test_real_masks_and_every_other_real_file_score(real):
     }
     for (data, results), ap in expected.items():
         assert evaluate(real / data, real / results).summary["AP"] == pytest.approx(ap, abs=5e-5)
+
+
+def test_a_coco_dict_may_hold_arrays():
+    truth = scattered(0, images=10)
+    arrays = [
+        each | {"bbox": np.array(each["bbox"]), "id": np.int64(each["id"])}
+        for each in truth["annotations"]
+    ]
+    scores = [
+        evaluate(each, detector(truth, 0), verify=True)
+        for each in (truth, truth | {"annotations": arrays})
+    ]
+    assert scores[0].summary == scores[1].summary
+    assert scores[1].verification.agrees

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from gamblerlab.studies.findings import Findings
 
 AGAIN = "Stopped. Run the same command again to continue."
+OwnArms = Annotated[
+    list[str] | None,
+    Option(metavar="FILE.py:NAME", help="Your own, or MODULE:NAME, as an arm. Repeatable."),
+]
 
 
 class Executors(StrEnum):
@@ -86,12 +90,10 @@ def study(
     batch_size: options.BatchSize = None,
     image_size: options.ImageSize = None,
     assignments: options.Assignments = None,
-    weighting: Annotated[
-        list[str] | None,
-        Option(
-            metavar="FILE.py:NAME", help="Your own code, or MODULE:NAME, as an arm. Repeatable."
-        ),
-    ] = None,
+    weighting: OwnArms = None,
+    criterion: OwnArms = None,
+    assigner: OwnArms = None,
+    sampler: OwnArms = None,
     seeds: Annotated[
         int | None, Option(metavar="N", help="Runs per arm. [default: the study's]")
     ] = None,
@@ -130,6 +132,9 @@ def study(
             images=images,
             settings=options.chosen_settings(preset, steps, batch_size, image_size, assignments),
             weightings=weighting or (),
+            criteria=criterion or (),
+            assigners=assigner or (),
+            samplers=sampler or (),
             seeds=seeds,
             dry_run=dry_run,
             executor=executor.value,

@@ -10,6 +10,8 @@ from gamblerlab_cli import options
 from gamblerlab_cli.output import explaining_stops, say
 from gamblerlab_cli.scoring import print_evaluation
 
+OwnPart = Annotated[str | None, Option(metavar="FILE.py:NAME", help="Your own, or MODULE:NAME.")]
+
 
 def train(
     out: Annotated[Path, Option(metavar="RUN", help="The run folder to create.")],
@@ -47,6 +49,9 @@ def train(
             metavar="FILE.py:NAME", help="Your own code, or MODULE:NAME, in the Gambler's place."
         ),
     ] = None,
+    criterion: OwnPart = None,
+    assigner: OwnPart = None,
+    sampler: OwnPart = None,
     detectron2_config: Annotated[
         Path | None,
         Option(
@@ -83,6 +88,9 @@ def train(
             resume=resume,
             devices=devices,
             weighting=weighting,
+            criterion=criterion,
+            assigner=assigner,
+            sampler=sampler,
             detectron2_config=detectron2_config,
             detectron2_weights=detectron2_weights,
         )

@@ -29,6 +29,14 @@ class InputSettings(Section, frozen=True):
     crop: Annotated[int, Meta(ge=0, le=8192)] = 0
     flip: bool = True
     zoom: Annotated[float, Meta(ge=1, le=10)] = 1.0
+    min_short_side: Annotated[int, Meta(ge=0, le=8192)] = 0
+    drop_empty: bool = False
+    sampler: Literal["shuffle", "repeat-factor"] = "shuffle"
+    repeat_threshold: Share = 0.001
+
+    def __post_init__(self) -> None:
+        if self.min_short_side > self.short_side or (self.min_short_side and self.crop):
+            raise ValueError("min_short_side needs a short_side at least as long, and no crop")
 
 
 class DetectorSettings(Section, frozen=True):
@@ -52,6 +60,8 @@ class LossSettings(Section, frozen=True):
     gamma: Annotated[float, Meta(ge=0, le=10)] = 2.0
     box: Literal["smooth-l1", "giou"] = "smooth-l1"
     box_weight: Amount = 1.0
+    criterion: Literal["focal", "quality-focal", "varifocal", "ghm"] = "focal"
+    assigner: Literal["max-iou", "atss"] = "max-iou"
 
     def __post_init__(self) -> None:
         if self.background_iou > self.foreground_iou:

@@ -51,7 +51,7 @@ def run_task(task: Task, device: str | None = None) -> str | None:
             images=sources.train.images,
             settings=flatten(task.settings) | ({"runtime.device": device} if device else {}),
             resume=True,
-            weighting=task.weighting,
+            **task.plugins,  # type: ignore[arg-type]
             **named,  # type: ignore[arg-type]
         )
     except (InputError, DivergenceError) as error:

@@ -33,7 +33,7 @@ class Task:
     sources: Sources
     settings: Settings
     variant: Variant | None
-    weighting: str | None
+    plugins: Mapping[str, str]  # a user's own part, by its kind
 
     @property
     def finished(self) -> bool:
@@ -73,7 +73,7 @@ def _chosen(design: Design, overrides: Flat, arm: str, value: Value | None, seed
 class Planner:
     """A run is named by a digest of its settings, data and code, so only its equal reuses it.
 
-    Runs are looked for in all of the `studies`. `weightings` are by arm.
+    Runs are looked for in all of the `studies`. `own` has each own arm's kind and plug-in.
     """
 
     def __init__(
@@ -81,15 +81,15 @@ class Planner:
         sources: Sources,
         data: TrainingData,
         overrides: Flat,
-        weightings: Mapping[str, str],
+        own: Mapping[str, tuple[str, str]],
         studies: Sequence[Path],
     ) -> None:
         self.sources, self.train, self.studies = sources, data.train, studies
-        self.overrides, self.weightings = overrides, weightings
+        self.overrides, self.own = overrides, own
         images = _content(*(file.path for file in (*data.files, *data.val_files)))
         self.data = fingerprint(data.train, data.val), images
         self.content = cache(_content)
-        self.code = {arm: (arm, _content(source_of(each))) for arm, each in weightings.items()}
+        self.code = {arm: (arm, _content(source_of(each))) for arm, (_, each) in own.items()}
         self.tasks: dict[str, Task] = {}  # by digest
 
     def plan(self, design: Design, out: Path) -> Plan:
@@ -126,7 +126,8 @@ class Planner:
         if variant:
             name = f"{variant.builder}-{_digest(self.data, variant)}.json"
             labels = folder.parent.parent / "datasets" / name
-        task = Task(folder, labels, self.sources, settings, variant, self.weightings.get(arm))
+        plugins = dict([self.own[arm]] if arm in self.own else [])
+        task = Task(folder, labels, self.sources, settings, variant, plugins)
         self.tasks.setdefault(keys[0], task)
         return task
 

@@ -68,6 +68,9 @@ def study(  # type: ignore[misc]
     images: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     weightings: Sequence[str] = (),
+    criteria: Sequence[str] = (),
+    assigners: Sequence[str] = (),
+    samplers: Sequence[str] = (),
     seeds: int | None = None,
     dry_run: bool = False,
     executor: Literal["here", "slurm", "local"] = "here",
@@ -79,7 +82,8 @@ def study(  # type: ignore[misc]
 
     Called again, it continues: finished runs whose settings and data are unchanged are kept.
     `settings` apply to every run. Each of `weightings`, as `package.module:name` or `file.py:name`,
-    is one more arm. `jobs` runs train at once, by default one per GPU; a script that runs several
+    is one more arm; so are `criteria`, `assigners` and `samplers`, in the first arm's place.
+    `jobs` runs train at once, by default one per GPU; a script that runs several
     needs a `__main__` guard. `submit` holds submitit's options for Slurm.
 
     A list of designs gives a list of studies, each in a folder of its own within `out`. A run that
@@ -95,7 +99,13 @@ def study(  # type: ignore[misc]
     designs = _folders(design, out)
     for folder, each in designs.items():
         claim(folder, each)
-    own = _name_arms(weightings, [arm for each in designs.values() for arm in each.arms])
+    parts = {
+        "weighting": weightings,
+        "criterion": criteria,
+        "assigner": assigners,
+        "sampler": samplers,
+    }
+    own = _name_arms(parts, [arm for each in designs.values() for arm in each.arms])
     rules = choose(flatten(next(iter(designs.values())).settings) | overrides)[1].validation
     # A study that has started keeps its own held-out images, and is not stopped by a leak now.
     stored = next((read_manifest(folder).sources for folder in designs if is_study(folder)), None)
@@ -138,11 +148,16 @@ def _folders(design: PathLike | Design | list[PathLike], out: Path) -> dict[Path
     return designs
 
 
-def _extended(design: Design, seeds: int | None, own: Mapping[str, str]) -> Design:
+def _extended(design: Design, seeds: int | None, own: Mapping[str, tuple[str, str]]) -> Design:
+    first = next(iter(design.arms.values()))
+    arms = {
+        name: {"gambler.enabled": True} if kind == "weighting" else first
+        for name, (kind, _) in own.items()
+    }
     return msgspec.structs.replace(
         design,
         seeds=_seeds(design.seeds, seeds) if seeds else design.seeds,
-        arms=design.arms | {name: {"gambler.enabled": True} for name in own},
+        arms=design.arms | arms,
     )
 
 
@@ -199,13 +214,14 @@ def _copy(source: Path, target: Path) -> None:
         Path(scratch, "new").replace(target)
 
 
-def _name_arms(weightings: Sequence[str], taken: list[str]) -> dict[str, str]:
-    arms: dict[str, str] = {}
-    for weighting in [weightings] if isinstance(weightings, str) else weightings:
-        name = weighting.rpartition(":")[2]
-        if name in taken or name in arms:
-            raise InputError(f"The study already has an arm called {name}. Rename the weighting.")
-        arms[name] = weighting
+def _name_arms(parts: Mapping[str, Sequence[str]], taken: list[str]) -> dict[str, tuple[str, str]]:
+    arms: dict[str, tuple[str, str]] = {}
+    for kind, plugins in parts.items():
+        for plugin in [plugins] if isinstance(plugins, str) else plugins:
+            name = plugin.rpartition(":")[2]
+            if name in taken or name in arms:
+                raise InputError(f"The study already has an arm called {name}. Rename the {kind}.")
+            arms[name] = kind, plugin
     return arms
 
 

@@ -31,6 +31,16 @@ class Criterion(nn.Module, ABC):
         """What both sums are divided by, given the whole batch's count of foreground anchors."""
         return foreground.clamp(min=1)
 
+    def observe(self, predictions: Predictions, assignment: Assignment) -> Tensor | None:
+        """Sums over one micro-batch, for a criterion that keeps running statistics."""
+        return None
+
+    def remember(self, sums: Tensor) -> None:
+        """Take in the sums of a whole detector update, over all passes and processes.
+
+        Until then the statistics stay as they were, so that a batch in parts equals one pass.
+        """
+
 
 class FocalCriterion(Criterion):
     """RetinaNet's focal loss and box loss."""

@@ -85,7 +85,7 @@ def run_job(job: Job, world: World) -> Evaluation:
 
     with _explaining_memory(hardware), hardware.own_randomness(), ExitStack() as stack:
         state = _initial_state(job, latest, record, settings, data, hardware, own)
-        sampler = make_sampler(data.train, own)
+        sampler = make_sampler(settings.input, data.train, own)
         stack.enter_context(world.process_group(hardware.device))
         if world.is_main:
             stack.enter_context(_locked(run))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import count, islice
 from typing import Any
 
+import msgspec
 import numpy as np
 import torch
 from PIL import Image
@@ -107,7 +108,7 @@ class Examples:
     def __getitem__(self, order: tuple[list[Draw], World]) -> Batch:
         """One process's share of a batch, padded as the whole batch would be."""
         whole, world = order
-        sizes = [(self.sizes if seed is None else self.frames)[index] for index, seed in whole]
+        sizes = [self._frame(index, seed) for index, seed in whole]
         width, height = padded_size(np.max(sizes, axis=0).tolist())
         draws, sizes = world.shard(whole), world.shard(sizes)
         pixels = np.zeros((len(draws), height, width, 3), np.uint8)
@@ -135,6 +136,17 @@ class Examples:
             lost,
         )
 
+    def _frame(self, index: int, seed: Sequence[int] | None) -> Size:
+        if seed is None:
+            return self.sizes[index]
+        if not self.settings.min_short_side:
+            return self.frames[index]
+        sides = range(self.settings.short_side, self.settings.min_short_side - 1, -PAD_TO)
+        side = int(np.random.default_rng([*seed, 1]).choice(sides))
+        return fitted_size(
+            self.files[index].size, msgspec.structs.replace(self.settings, short_side=side)
+        )
+
     def _source(self, index: int) -> Image.Image:
         """The image at the largest size that zooming can ask for, or at its own if smaller."""
         if self.cache and index in self.cache:
@@ -153,9 +165,8 @@ class Examples:
         transform = resize_only(frame)
         if seed is not None:
             random = np.random.default_rng(seed)
-            transform = random_transform(
-                self.sizes[index], frame, self.boxes[rows], self.settings, random
-            )
+            size = frame if self.settings.min_short_side else self.sizes[index]
+            transform = random_transform(size, frame, self.boxes[rows], self.settings, random)
         canvas[: frame[1], : frame[0]] = transform.paint(self._source(index))
         boxes, keep = transform.place(self.boxes[rows])
         return boxes[keep], self.classes[rows][keep]

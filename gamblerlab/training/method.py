@@ -11,16 +11,24 @@ from gamblerlab.errors import InputError
 from gamblerlab.gambler import Gambler
 from gamblerlab.gambler.controls import OnForeground, OnLoss
 from gamblerlab.gambler.tipster import Tipster
-from gamblerlab.runs.settings import GamblerSettings, Settings
-from gamblerlab.training.assigners import Assigner, MaxIoUAssigner
+from gamblerlab.runs.settings import GamblerSettings, InputSettings, LossSettings, Settings
+from gamblerlab.training.assigners import Assigner, ATSSAssigner, MaxIoUAssigner
 from gamblerlab.training.criteria import Criterion, FocalCriterion
 from gamblerlab.training.hardware import Hardware
-from gamblerlab.training.samplers import Sampler, Shuffle
+from gamblerlab.training.harmonizing import HarmonizedCriterion
+from gamblerlab.training.quality import QualityFocalCriterion, VarifocalCriterion
+from gamblerlab.training.samplers import RepeatFactor, Sampler, Shuffle, with_boxes_only
 from gamblerlab.training.weightings import Adversary, Adviser, Weighting
 
 # What builds each of a user's own parts, by kind: "sampler" from the training set, and
 # "assigner", "criterion" and "weighting" from the counts of classes and of anchors per cell.
 OwnParts = Mapping[str, Callable[..., Any]]
+_CRITERIA: dict[str, Callable[[LossSettings], Criterion]] = {
+    "focal": FocalCriterion,
+    "quality-focal": QualityFocalCriterion,
+    "varifocal": VarifocalCriterion,
+    "ghm": HarmonizedCriterion,
+}
 
 
 @dataclass(frozen=True)
@@ -48,8 +56,13 @@ def has_gambler(settings: Settings) -> bool:
     return settings.gambler.enabled and settings.gambler.player == "adversary"
 
 
-def make_sampler(dataset: Dataset, own: OwnParts) -> Sampler:
-    return own["sampler"](dataset) if "sampler" in own else Shuffle(len(dataset.image_ids))
+def make_sampler(settings: InputSettings, dataset: Dataset, own: OwnParts) -> Sampler:
+    sampler: Sampler = Shuffle(len(dataset.image_ids))
+    if "sampler" in own:
+        sampler = own["sampler"](dataset)
+    elif settings.sampler == "repeat-factor":
+        sampler = RepeatFactor(dataset, settings.repeat_threshold)
+    return with_boxes_only(sampler, dataset) if settings.drop_empty else sampler
 
 
 def make_method(
@@ -66,10 +79,13 @@ def make_method(
         weighting = Adversary(own["weighting"](classes, anchors), settings.gambler, hardware)
     elif settings.gambler.enabled:
         weighting = _make_weighting(settings.gambler, classes, anchors, hardware)
-    thresholds = settings.loss.foreground_iou, settings.loss.background_iou
+    loss = settings.loss
+    assigner: Assigner = MaxIoUAssigner(loss.foreground_iou, loss.background_iou)
+    if loss.assigner == "atss":
+        assigner = ATSSAssigner(anchors)
     return Method(
-        choose("assigner", Assigner, MaxIoUAssigner(*thresholds)),
-        choose("criterion", Criterion, FocalCriterion(settings.loss)),
+        choose("assigner", Assigner, assigner),
+        choose("criterion", Criterion, _CRITERIA[loss.criterion](loss)),
         weighting,
     )
 

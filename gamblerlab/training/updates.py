@@ -34,6 +34,7 @@ class MicroBatch:
 class Objective:
     losses: list[Tensor]  # one for each player that learns
     figures: Figures
+    observed: Tensor | None = None  # by the criterion, in a detector update
 
 
 def micro_batches(
@@ -97,13 +98,15 @@ def detector_objective(
         "box_loss": scored.box_losses.sum() / scored.normaliser,
     }
     box_term = settings.loss.box_weight * figures["box_loss"]
+    with torch.no_grad():
+        observed = state.method.criterion.observe(scored.predictions, scored.assignment)
     if state.method.weighting is None:
         loss = figures["class_loss"] + box_term
-        return Objective([loss], {"loss": loss, **figures})
+        return Objective([loss], {"loss": loss, **figures}, observed)
     weighted = state.method.weighting.weigh(scored)
     loss = weighted.class_loss + box_term + weighted.added
     losses = [loss] if weighted.own_loss is None else [loss, weighted.own_loss]
-    return Objective(losses, {"loss": loss, **figures, **weighted.figures})
+    return Objective(losses, {"loss": loss, **figures, **weighted.figures}, observed)
 
 
 def gambler_objective(
@@ -126,7 +129,7 @@ def update(
     world, movers = hardware.world, state.turns[phase]
     seed_torch(settings.seed, phase, state.updates[phase] + 1, world.rank)
     objective_of = detector_objective if phase == "detector" else gambler_objective
-    parts, logged = micro_batches(state, batch, settings, hardware), []
+    parts, logged, observed = micro_batches(state, batch, settings, hardware), [], []
     scalers = [state.scalers[mover] for mover in movers]
     scaling = hardware.precision == torch.float16
     buffers = [each for own in state.modules.values() if scaling for each in own.buffers()]
@@ -141,6 +144,8 @@ def update(
             # DDP averages what should add up.
             torch.autograd.backward([scaler.scale(world.size * loss) for scaler, loss in pairs])
         logged.append(torch.stack(list(objective.figures.values())).detach())
+        if objective.observed is not None:
+            observed.append(objective.observed)
 
     norms = torch.stack([_clip(state, mover, settings) for mover in movers])
     totals = torch.cat([world.all_reduce(torch.stack(logged).sum(dim=0)), norms]).tolist()
@@ -167,6 +172,8 @@ def update(
         if finite:
             optimizer.step()
         optimizer.zero_grad()
+    if finite and observed:
+        state.method.criterion.remember(world.all_reduce(torch.stack(observed).sum(dim=0)))
     if scaling:
         values |= {"loss_scale": scales[0], "skipped": float(not finite)}
         losses_finite = all(map(math.isfinite, totals[: -len(movers)]))

@@ -55,7 +55,7 @@ def test_each_kind_is_found_as_itself_and_counted(case):
         found = set(top["image_id"][top["kind"] == kind])
         assert len(found & {each["image_id"] for each in own}) >= 8, kind
     assert 35 <= (errors.findings["probability"] > 0.5).sum() <= 55
-    assert 40 <= errors.counts["estimated"].sum() <= 70
+    assert errors.counts["estimated"].sum() == pytest.approx(50, rel=0.3)
     faulty = {each["image_id"] for own in picked.values() for each in own}
     assert len(faulty & set(errors.images["image_id"][:50])) >= 44
 

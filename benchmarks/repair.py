@@ -16,7 +16,7 @@ def main():
     parser.add_argument("data", type=Path, help="a folder with a training and a validation split")
     parser.add_argument("out", type=Path, help="called again with this folder, it continues")
     parser.add_argument("--rate", type=float, default=0.4)
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=600, help="of the runs that are compared")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     data, out = options.data, options.out
@@ -26,7 +26,7 @@ def main():
     noisy, fixed = out / "noisy.json", out / "fixed.json"
     gamblerlab.make_noisy_dataset(data, noisy, rate=options.rate, overwrite=True)
     errors = gamblerlab.find_label_errors(
-        noisy, work=out, settings=settings, noise_logs=noisy.with_suffix(".changes.csv")
+        noisy, work=out, noise_logs=noisy.with_suffix(".changes.csv")
     )
     errors.save(out / "errors", overwrite=True)
     findings = out / "errors/findings.csv"

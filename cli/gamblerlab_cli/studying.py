@@ -48,7 +48,7 @@ def _conclude(reports: "dict[Path, Findings]") -> None:
         if len(reports) > 1:
             say(f"\n{findings.title}\n")
         _print_findings(findings, folder)
-    if not all(each.concluded for each in reports.values()):
+    if not all(each.contrasts and not each.failures for each in reports.values()):
         raise typer.Exit(1)
 
 
@@ -199,6 +199,8 @@ def report(
 
     Example: gamblerlab report page --data val.json --baseline old.json --method new.json
     """
+    from gamblerlab.studies.manifest import is_study
+
     named = [each for each in method or [] if _is_named(each)]
     with withholding(json=False):
         findings = gamblerlab.report(
@@ -212,6 +214,8 @@ def report(
             **options.shared(context),
         )
     _conclude({folder: findings})
+    if findings.withheld and not is_study(folder):  # a study shows such rows, and goes on
+        raise typer.Exit(1)
 
 
 def _is_named(text: str) -> bool:

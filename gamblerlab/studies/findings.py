@@ -101,10 +101,8 @@ class Findings(Saveable):
         return table
 
     @property
-    def concluded(self) -> bool:
-        """Whether no run is missing, and there is a verdict."""
-        judged = self.leaderboard or any(not each.withheld for each in self.contrasts)
-        return bool(judged) and not self.failures
+    def withheld(self) -> bool:
+        return not self.leaderboard and all(each.withheld for each in self.contrasts)
 
     @property
     def verdict(self) -> str:
@@ -114,7 +112,7 @@ class Findings(Saveable):
             return (
                 "No arm and its baseline both have a finished run, so there is nothing to compare."
             )
-        if all(each.withheld for each in self.contrasts):
+        if self.withheld:
             return f"The verdict is withheld. {self.contrasts[0].withheld}"
         if len(self.contrasts) == 1:
             return self.contrasts[0].comparison.verdict

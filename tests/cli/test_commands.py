@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from gamblerlab.data.results.fit import Sample
 from gamblerlab_cli.main import app
 from support import (
     TINY,
@@ -54,7 +53,6 @@ def test_help_groups_the_commands_and_each_ones_example_runs(stored_runs, tmp_pa
     quick = f" --config={learned}/config.toml --init={learned} --steps=2 --set=schedule.rate=1e-4"
     for run in ("runs/gambler", "runs/plain --no-gambler"):
         assert CliRunner().invoke(app, f"train my-dataset --out {run}{quick}").exit_code == 0
-    monkeypatch.setattr(Sample, "has_learned", True)  # which the demo has no time to
     monkeypatch.setattr("gamblerlab.studies.sections.Sections.all", lambda self: [])
     shortened = {"train": quick, "demo": " --steps 1", "study": " " + " ".join(as_options(TINY))}
     for command in app.registered_commands:
@@ -113,7 +111,7 @@ def test_the_demo_trains_both_arms_offline(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "no-cache"))
     done = run_command("demo", "--out", tmp_path / "demo", "--steps", 2)
     assert "3 + 3" in done.stdout, done.stderr
-    assert (done.returncode, "withheld" in (tmp_path / "demo/report.html").read_text()) == (1, True)
+    assert (done.returncode, "withheld" in (tmp_path / "demo/report.html").read_text()) == (0, True)
     assert "is not a study" in run_command("demo", "--out", tmp_path).stderr
 
 

@@ -173,8 +173,12 @@ def _probability(kind: int, planted: Sample, given: Sample, random: np.random.Ge
     pooled = np.concatenate([errors, rest]).clip(max=thresholds[best])
     share = IsotonicRegression().fit_transform(pooled, is_planted)[len(errors) :]
     probability = (count / len(errors) * share / (1 - share).clip(1e-9)).clip(0, 1)
-    # The top of any ranking looks like errors. Only many such rows show that they are.
-    probability *= SURE * (flagged[best] + 1) / (flagged[best] + 1 + LOOK_ALIKES)
+    # The top of any ranking looks like errors. That it is takes many such rows, and a count that
+    # stays the same further down; one that keeps rising there shows a weak detector's own mistakes.
+    many = (flagged[best] + 1) / (flagged[best] + 1 + LOOK_ALIKES)
+    middle = min(best, len(thresholds) // 2 + 1)  # where half of the planted are caught
+    steady = min(1, count * caught[middle] / (flagged[middle] + 0.5))
+    probability *= SURE * many * np.sqrt(steady)
     return probability * (0.97 + 0.03 / (1 + np.exp(-rest)))  # which orders the ties
 
 

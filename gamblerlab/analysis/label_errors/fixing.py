@@ -101,7 +101,7 @@ def _read(path: Path) -> pd.DataFrame:
             encoding_errors="replace",
         )
     except ValueError as error:
-        raise InputError(f"{path} is not a CSV table: {error}.") from error
+        raise InputError(f"{path} is not a CSV table: {str(error).strip()}.") from error
     table = table.rename(columns=lambda name: name.strip().lower()).map(str.strip)
     if lacking := [
         name for name in (*_NEEDED, *(f"new_{side}" for side in SIDES)) if name not in table

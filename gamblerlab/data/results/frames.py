@@ -34,7 +34,7 @@ def read_csv(path: Path) -> RawDetections:
     try:
         frame = pd.read_csv(io.BytesIO(content), sep=delimiter, dtype=str, keep_default_na=False)
     except (ValueError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not a UTF-8 CSV table: {error}.") from error
+        raise InputError(f"{path} is not a UTF-8 CSV table: {str(error).strip()}.") from error
     return read_frame(str(path), frame[(frame != "").any(axis=1)])
 
 

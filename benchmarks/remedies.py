@@ -19,16 +19,16 @@ FIGURES += ["minutes", "baseline_minutes"]
 
 def draw(table):
     cases = table.groupby(["dataset", "noise"], sort=False)
-    figure, colours = style.new_figure(8, 2.3), style.colours(["baseline", *table["arm"]])
+    figure, colours = style.new_figure(style.PAGE, 1.6), style.colours(["baseline", *table["arm"]])
     axes = figure.subplots(1, len(cases), sharex=True, sharey=True, squeeze=False)[0]
     for ax, ((dataset, noise), own) in zip(map(style.axes_for, axes), cases, strict=True):
         shades = own["arm"].map(colours)
         ax.axvline(0, color="black", linewidth=0.6)
         ax.hlines(own["arm"], own["low"], own["high"], colors=shades)
         ax.scatter(own["difference"], own["arm"], c=shades, s=18, zorder=3)
-        ax.set_title(f"{dataset}, {noise:.0%} noise" if noise else dataset, fontsize=10)
+        ax.set_title(f"{dataset}, {noise:.0%} noise" if noise else dataset, fontsize=style.TEXT)
     axes[0].set_ylim(table["arm"].nunique() - 0.5, -0.5)
-    figure.supxlabel("Test AP against the baseline, with 95% intervals", fontsize=10)
+    figure.supxlabel("Test AP against the baseline, with 95% intervals", fontsize=style.TEXT)
     return figure
 
 

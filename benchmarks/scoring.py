@@ -1,11 +1,13 @@
-"""`evaluate` and `compare` against their peers at COCO val's size, and alone at LVIS val's."""
+"""Scoring against its peers at COCO val's size, and alone at LVIS val's."""
 
 import argparse
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
+import gamblerlab
 import synthetic
 from gamblerlab.data.export import to_coco
 from gamblerlab.data.results.coco import write_detections
@@ -47,6 +49,36 @@ def write_case(folder, images, classes, per_image, random, *, lvis):
     return files[:2], files, ours("compare", files[0], "--baseline", files[1], "--method", files[2])
 
 
+def checks(pair):
+    """What the checks of fit add to `evaluate()`, by turns with and without them."""
+    seconds = {True: [], False: []}
+    for as_is in [True, False] * 8:
+        began = time.perf_counter()
+        gamblerlab.evaluate(*pair, as_is=as_is)
+        seconds[as_is].append(time.perf_counter() - began)
+    bare, checked = (np.median(seconds[as_is][1:]) for as_is in (True, False))
+    print(f"evaluate(): {checked:.3f} s, of which the checks add {checked / bare - 1:.1%}")
+
+
+def leaderboard(folder, random):
+    """Ten methods of three seeds, beside one comparison of two methods of one and of three."""
+    truth = synthetic.labels(5000, synthetic.zipf(80), random)
+    data, easy = folder / "labels.json", synthetic.ease(truth, random)
+    write_json(data, to_coco(truth))
+    for method, seed in np.ndindex(10, 3):
+        found = synthetic.detect(truth, easy, np.full(80, 0.03 * method), random, 94)
+        write_detections(
+            folder / f"{method}-{seed}.json", found, truth.image_ids, truth.category_ids
+        )
+    board = measure(
+        ours("leaderboard", data, *(f"--method={at}={folder}/{at}-*" for at in range(10))), 1
+    )
+    report("leaderboard, ten methods of three seeds", board)
+    for seeds, pattern in (("one seed", "0.json"), ("three seeds", "*")):
+        sides = [f"--baseline={folder}/0-{pattern}", f"--method={folder}/1-{pattern}"]
+        report(f"compare, {seeds} a side", measure(ours("compare", data, *sides)), board)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--skip-bootstrap", action="store_true", help="leave out the slow peer")
@@ -59,10 +91,12 @@ def main():
             report(peer, cost)
         fastest = min(peers.values(), key=lambda cost: cost.seconds)
         report("evaluate", measure(ours("evaluate", *pair)), fastest)
+        checks(pair)
         peer = None if options.skip_bootstrap else measure(script(BOOTSTRAP, *files), repeats=1)
         if peer:
             report("hotcoco.compare, 1,000 resamples", peer)
         report("compare, 1,000 resamples", measure(compare), peer)
+        leaderboard(Path(name), random)
 
         pair, files, compare = write_case(Path(name), 20_000, 1203, 300, random, lvis=True)
         report("evaluate", measure(ours("evaluate", *pair), repeats=1))

@@ -4,7 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+NAMES = "training inference loading reading scoring masks explain builders commands networks"
+
 if __name__ == "__main__":
-    for name in ("training", "inference", "loading", "scoring", "builders", "commands", "networks"):
+    for name in NAMES.split():
         print(f"\n== {name}", flush=True)
         subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=False)

@@ -166,7 +166,7 @@ def _probability(kind: int, planted: Sample, given: Sample, random: np.random.Ge
     caught = (errors[:, None] >= thresholds).mean(axis=0)
     flagged = len(rest) - np.searchsorted(np.sort(rest), thresholds)
     # The threshold with the lowest upper bound, so that a lucky gap does not decide.
-    best = np.argmin((flagged + 1 + 1.5 * np.sqrt(flagged + 1)) / caught)
+    best = int(np.argmin((flagged + 1 + 1.5 * np.sqrt(flagged + 1)) / caught))
     count = (flagged[best] + 0.5) / caught[best]
 
     is_planted = np.repeat([1.0, 0.0], [len(errors), len(rest)])

@@ -14,11 +14,11 @@ import pandas as pd
 
 from gamblerlab.columns import SIDES
 from gamblerlab.cores import usable_cores
-from gamblerlab.data.dataset import Floats, xywh_to_xyxy
+from gamblerlab.data.dataset import Floats, Ints, Objects, xywh_to_xyxy, xyxy_to_xywh
 from gamblerlab.data.images import ImageFile, read_image
 from gamblerlab.tables import csv_lines
 
-MOST_FINDINGS = 5000
+MOST_FINDINGS, MOST_NEARBY = 5000, 40
 CONTEXT, LEAST_SIDE, PIXELS = 1.7, 64, 240
 
 
@@ -41,7 +41,16 @@ def _crops(file: ImageFile, windows: list[list[int]]) -> list[str]:
     return crops
 
 
-def render(findings: pd.DataFrame, files: Sequence[ImageFile], sentences: list[str]) -> str:
+def _nearby(labels: Objects, rows: Ints, window: list[int]) -> list[list[float]]:
+    """Whether a box is missing or repeated shows only beside the other labels."""
+    boxes = labels.boxes[rows]
+    seen = ((boxes[:, :2] < window[2:]) & (boxes[:, 2:] > window[:2])).all(axis=1)
+    return xyxy_to_xywh(boxes[seen][:MOST_NEARBY]).round(1).tolist()
+
+
+def render(
+    findings: pd.DataFrame, labels: Objects, files: Sequence[ImageFile], sentences: list[str]
+) -> str:
     """`findings` have their `accept` column first."""
     shown = findings[:MOST_FINDINGS]
     sides = [
@@ -60,6 +69,10 @@ def render(findings: pd.DataFrame, files: Sequence[ImageFile], sentences: list[s
         }
         for at, row in enumerate(shown.to_dict("records"))
     ]
+    held: dict[Any, Any] = pd.DataFrame({"image": labels.image}).groupby("image").indices
+    for card, image, own in zip(cards, shown["image"], shown["row"], strict=True):
+        rows = held.get(image, labels.image[:0])
+        card["nearby"] = _nearby(labels, rows[rows != own], card["window"])
     by_image: dict[Any, Any] = shown.groupby("image").indices if files else {}
     with ThreadPoolExecutor(usable_cores()) as pool:
         windows = ([cards[at]["window"] for at in rows] for rows in by_image.values())

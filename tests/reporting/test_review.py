@@ -5,9 +5,10 @@ import pandas as pd
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
+from gamblerlab import load_dataset
 from gamblerlab.data.images import ImageFile
 from gamblerlab.reporting import review
-from support import write, write_image
+from support import coco, write, write_image
 
 AWKWARD = '</script><b>猫, "x"'
 
@@ -16,18 +17,22 @@ def test_decisions_by_key_and_mouse_survive_a_reload_and_are_saved(browser, tmp_
     count = 5000
     table = pd.DataFrame({"accept": "", "kind": ["loose", "mislabelled"] * (count // 2)})
     table = table.assign(
-        probability=np.linspace(1, 0, count), image=0, file_name="a.jpg", name="cat"
+        probability=np.linspace(1, 0, count), image=0, row=0, file_name="a.jpg", name="cat"
     )
     table["new_name"] = ["cat"] * (count - 1) + [AWKWARD]
     for side, value in zip(("x", "y", "width", "height"), (5.0, 6, 20, 30), strict=True):
         table[side], table[f"new_{side}"] = value, value + 1
     files = [ImageFile(write_image(tmp_path / "a.jpg"), (100, 80), turn=False)]
-    browser.get(write(tmp_path / "review.html", review.render(table, files, [AWKWARD])).as_uri())
+    labels = load_dataset(coco([(1, 1, (5, 6, 20, 30)), (1, 1, (9, 9, 9, 9))])).objects
+    browser.get(
+        write(tmp_path / "review.html", review.render(table, labels, files, [AWKWARD])).as_uri()
+    )
 
     def cards():
         return browser.find_elements(By.TAG_NAME, "article")
 
     assert len(cards()) == 48
+    assert len(cards()[0].find_elements(By.CSS_SELECTOR, "rect[stroke='#fff']")) == 1
     assert browser.find_element(By.TAG_NAME, "p").text == AWKWARD
     browser.find_element(By.TAG_NAME, "body").send_keys("ara")
     Select(browser.find_element(By.ID, "name")).select_by_value(AWKWARD)

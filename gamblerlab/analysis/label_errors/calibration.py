@@ -27,6 +27,7 @@ RATE = 0.035  # of each kind in each round: low, so that errors seldom meet
 PLANTED = 1500  # of each kind, over all rounds
 MOST_ROUNDS, MOST_CLEAN = 40, 20_000
 SURE, LOOK_ALIKES = 0.99, 1.5
+LEAST_REPEAT = 0.6  # the IoU below which two labels are neighbours
 PLATEAU = 0.5  # in log odds
 
 # For each kind, the features that raise its odds and those that lower them. A model held to these
@@ -111,7 +112,7 @@ def suspect(witness: Witness, given: Evidence, random: np.random.Generator) -> S
         labels, kind, gone = _plant(truth, random)
         evidence = witness.examine(labels)
         # Of a box and its repeat, the error is the one that the detections support less.
-        kind[(kind == REPEATED) & (evidence.labels["on a stronger label"] < 0.6)] = CLEAN
+        kind[(kind == REPEATED) & (evidence.labels["on a stronger label"] < LEAST_REPEAT)] = CLEAN
         rows = np.flatnonzero(kind != CLEAN)
         of_labels.append((evidence.labels.iloc[rows], kind[rows], labels.image[rows]))
         pairs = Pairs.of(candidates, gone, 0.5)
@@ -133,6 +134,7 @@ def suspect(witness: Witness, given: Evidence, random: np.random.Generator) -> S
         labels_p[real, each] = _probability(
             each, planted, (given.labels[real], fold[truth.objects.image[real]]), random
         )
+    labels_p[given.labels["on a stronger label"] < LEAST_REPEAT, REPEATED] = 0
     # A label that no detection supports is just what a poor detector leaves of a true one.
     labels_p[:, SPURIOUS] *= witness.recall[truth.objects.category] ** 4
 

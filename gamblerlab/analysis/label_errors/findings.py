@@ -11,7 +11,7 @@ from gamblerlab.analysis.label_errors import calibration
 from gamblerlab.analysis.label_errors.evidence import Evidence, Witness, fuse
 from gamblerlab.analysis.label_errors.keys import KINDS, labels_key
 from gamblerlab.columns import SIDES
-from gamblerlab.data.dataset import Dataset, Floats, xyxy_to_xywh
+from gamblerlab.data.dataset import Dataset, Floats, Objects, xyxy_to_xywh
 from gamblerlab.data.images import ImageFile
 from gamblerlab.data.paths import base_name
 from gamblerlab.data.results.detections import Detections
@@ -36,7 +36,7 @@ class LabelErrors(Saveable):
     images: pd.DataFrame
     counts: pd.DataFrame
     split: str
-    boxes: int
+    labels: Objects
     files: Sequence[ImageFile]  # empty if the images are not at hand
     notes: tuple[str, ...] = ()
     planted: Mapping[str, float] | None = None
@@ -45,7 +45,7 @@ class LabelErrors(Saveable):
     def sentences(self) -> list[str]:
         total, likely = self.counts["estimated"].sum(), self.counts["likely"].sum()
         said = [
-            f"About {total:,.0f} errors are estimated among the {self.boxes:,} boxes in the "
+            f"About {total:,.0f} errors are estimated among the {len(self.labels):,} boxes in the "
             f"{len(self.images):,} images of {self.split}; {likely:,} findings have a "
             f"probability of {LIKELY} or more.",
             "Detectors' mistakes that look like label errors count too: review before fixing.",
@@ -67,7 +67,7 @@ class LabelErrors(Saveable):
         return [Output("counts", self.counts, counts)]
 
     def outputs(self) -> list[Output]:
-        page = review.render(self.findings, self.files, self.sentences)
+        page = review.render(self.findings, self.labels, self.files, self.sentences)
         tables = [Output("findings", self.findings), Output("images", self.images)]
         return [*tables, *self.drawings(), Output("review.html", text=page)]
 
@@ -89,7 +89,7 @@ class LabelErrors(Saveable):
         return {
             "summary": self.sentences,
             "split": self.split,
-            "instances": self.boxes,
+            "instances": len(self.labels),
             "estimated": float(self.counts["estimated"].sum()),
             "counts": self.counts.to_dict("records"),
             "planted": self.planted,
@@ -141,7 +141,7 @@ def find(
             }
         ),
         truth.split.name,
-        len(objects),
+        objects,
         files,
     )
 

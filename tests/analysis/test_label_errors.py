@@ -1,5 +1,6 @@
 import copy
 import json
+import math
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,18 @@ def test_each_kind_is_found_as_itself_and_counted(case):
     assert errors.counts["estimated"].sum() == pytest.approx(50, rel=0.3)
     faulty = {each["image_id"] for own in picked.values() for each in own}
     assert len(faulty & set(errors.images["image_id"][:50])) >= 44
+
+
+def test_small_objects_may_be_overlooked_where_no_large_one_is():
+    """The detector is surer of large objects, so nothing real looks like the surest planted."""
+    found = [
+        each | {"score": each["score"] * min(1, math.prod(each["bbox"][2:]) / 4000)}
+        for each in SETS[0]
+    ]
+    small = sorted(CLEAN["annotations"], key=lambda each: math.prod(each["bbox"][2:]))[:300:5]
+    labels = CLEAN | {"annotations": [each for each in CLEAN["annotations"] if each not in small]}
+    missing = find_label_errors(labels, found).counts.set_index("kind")["estimated"]["missing"]
+    assert missing == pytest.approx(len(small), rel=0.5)
 
 
 def test_clean_labels_are_not_given_the_planted_rate():

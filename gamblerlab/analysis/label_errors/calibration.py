@@ -28,6 +28,8 @@ PLANTED = 1500  # of each kind, over all rounds
 MOST_ROUNDS, MOST_CLEAN = 40, 20_000
 SURE, LOOK_ALIKES = 0.99, 1.5
 LEAST_REPEAT = 0.6  # the IoU below which two labels are neighbours
+DOUBT = 12  # a spurious label's probability is multiplied by its class's recall to this power
+SIZES = 3  # strata of missing boxes, since people overlook small objects at another rate
 PLATEAU = 0.5  # in log odds
 
 # For each kind, the features that raise its odds and those that lower them. A model held to these
@@ -136,7 +138,7 @@ def suspect(witness: Witness, given: Evidence, random: np.random.Generator) -> S
         )
     labels_p[given.labels["on a stronger label"] < LEAST_REPEAT, REPEATED] = 0
     # A label that no detection supports is just what a poor detector leaves of a true one.
-    labels_p[:, SPURIOUS] *= witness.recall[truth.objects.category] ** 4
+    labels_p[:, SPURIOUS] *= witness.recall[truth.objects.category] ** DOUBT
 
     features, image = map(_joined, zip(*of_candidates, strict=True))
     missing, open_ = np.zeros(len(candidates)), given.unlabelled
@@ -162,6 +164,19 @@ def _probability(kind: int, planted: Sample, given: Sample, random: np.random.Ge
     if min(np.bincount(each[1], minlength=2).min() for each in (planted, given)) < 5:
         return np.zeros(len(given[0]))
     errors, rest = _out_of_fold(kind, planted, given, random)
+    if kind != MISSING:
+        return _calibrated(errors, rest)
+    edges = np.quantile(planted[0]["size"], np.arange(1, SIZES) / SIZES)
+    of_errors, of_rest = (np.searchsorted(edges, each[0]["size"]) for each in (planted, given))
+    probability = np.zeros(len(rest))
+    for stratum in np.intersect1d(of_errors, of_rest):
+        own = of_rest == stratum
+        probability[own] = _calibrated(errors[of_errors == stratum], rest[own])
+    return probability
+
+
+def _calibrated(errors: Floats, rest: Floats) -> Floats:
+    """The probability of each of the `rest`, from their log odds and those of planted `errors`."""
     # Among the highest odds the model's order is noise, so those are not told apart.
     thresholds = np.quantile(errors, np.linspace(0, 0.9, 19))
     thresholds = thresholds.clip(max=thresholds[-1] - PLATEAU)

@@ -21,6 +21,7 @@ from gamblerlab.reporting.outputs import Output, Saveable
 
 LISTED, LIKELY = 0.05, 0.8  # probabilities
 FEWEST_BOXES = 50
+UNSEEN = 0.03  # errors per box that no detection hints at; they count only for the images
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,6 +119,8 @@ def find(
     image = np.concatenate([objects.image, witness.found.image[witness.candidates]])
     probability = np.concatenate([chances.sum(axis=1), suspicion.candidates])
     clean = np.exp(np.bincount(image, np.log1p(-probability), len(truth.files)))
+    held = np.bincount(objects.image[calibration.judged(objects)], minlength=len(clean))
+    clean *= (1 - UNSEEN) ** held
     images = pd.DataFrame(
         {
             "image_id": truth.image_ids,

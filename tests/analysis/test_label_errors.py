@@ -65,7 +65,7 @@ def test_small_objects_may_be_overlooked_where_no_large_one_is():
     """The detector is surer of large objects, so nothing real looks like the surest planted."""
     found = [
         each | {"score": each["score"] * min(1, math.prod(each["bbox"][2:]) / 4000)}
-        for each in SETS[0]
+        for each in detector(CLEAN, 0, error=0.02, missed=0.02, false=0)
     ]
     small = sorted(CLEAN["annotations"], key=lambda each: math.prod(each["bbox"][2:]))[:300:5]
     labels = CLEAN | {"annotations": [each for each in CLEAN["annotations"] if each not in small]}
@@ -162,12 +162,13 @@ def test_new_kinds_of_noise_and_scoring_against_their_logs(tmp_path, monkeypatch
         data, count = f"{kind}.json", count + (-1 if kind == "drop" else 1) * noise.changed
         assert len(load_dataset(data).objects) == count
     logs = " ".join(f"--noise-log {kind}.changes.csv" for kind in ("spurious", "repeated", "drop"))
-    write(tmp_path / "r.json", SETS[0])
+    write(tmp_path / "r.json", detector(CLEAN, 0, error=0.02, missed=0))
     said = json.loads(
         CliRunner().invoke(app, f"find-label-errors drop.json r.json {logs} --json").stdout
     )
     planted, likely = said["planted"], sum(each["likely"] for each in said["counts"])
     assert planted["errors"] == sum(len(pd.read_csv(log)) for log in logs.split()[1::2])
+    assert likely > 10
     assert planted["precision"] > 70
     assert planted["recall"] * planted["errors"] == pytest.approx(planted["precision"] * likely)
     assert {"image_id", "kind", "annotation_id", "category_id", "bbox", "probability"} <= said[

@@ -188,7 +188,9 @@ def _calibrated(errors: Floats, rest: Floats) -> Floats:
 
     is_planted = np.repeat([1.0, 0.0], [len(errors), len(rest)])
     pooled = np.concatenate([errors, rest]).clip(max=thresholds[best])
-    share = IsotonicRegression().fit_transform(pooled, is_planted)[len(errors) :]
+    share = IsotonicRegression(out_of_bounds="clip").fit_transform(pooled, is_planted)[
+        len(errors) :
+    ]
     probability = (count / len(errors) * share / (1 - share).clip(1e-9)).clip(0, 1)
     # The top of any ranking looks like errors. That it is takes many such rows, and a count that
     # stays the same further down; one that keeps rising there shows a weak detector's own mistakes.

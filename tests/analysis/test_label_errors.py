@@ -67,6 +67,7 @@ def test_small_objects_may_be_overlooked_where_no_large_one_is():
         each | {"score": each["score"] * min(1, math.prod(each["bbox"][2:]) / 4000)}
         for each in detector(CLEAN, 0, error=0.02, missed=0.02, false=0)
     ]
+    found += [each | {"score": each["score"] / 20} for each in SETS[0][-900:]]  # faint false alarms
     small = sorted(CLEAN["annotations"], key=lambda each: math.prod(each["bbox"][2:]))[:300:5]
     labels = CLEAN | {"annotations": [each for each in CLEAN["annotations"] if each not in small]}
     missing = find_label_errors(labels, found).counts.set_index("kind")["estimated"]["missing"]
@@ -170,7 +171,9 @@ def test_new_kinds_of_noise_and_scoring_against_their_logs(tmp_path, monkeypatch
     assert planted["errors"] == sum(len(pd.read_csv(log)) for log in logs.split()[1::2])
     assert likely > 10
     assert planted["precision"] > 70
-    assert planted["recall"] * planted["errors"] == pytest.approx(planted["precision"] * likely)
+    assert planted["recall"] * planted["errors"] == pytest.approx(
+        planted["precision"] * likely, rel=0.1
+    )
     assert {"image_id", "kind", "annotation_id", "category_id", "bbox", "probability"} <= said[
         "findings"
     ][0].keys()

@@ -182,8 +182,11 @@ def _calibrated(errors: Floats, rest: Floats) -> Floats:
     thresholds = thresholds.clip(max=thresholds[-1] - PLATEAU)
     caught = (errors[:, None] >= thresholds).mean(axis=0)
     flagged = len(rest) - np.searchsorted(np.sort(rest), thresholds)
-    # The threshold with the lowest upper bound, so that a lucky gap does not decide.
-    best = int(np.argmin((flagged + 1 + 1.5 * np.sqrt(flagged + 1)) / caught))
+    # The threshold with the lowest upper bound, so that a lucky gap does not decide. One that
+    # catches under half of the planted is taken only if its count is clearly lower.
+    bounds, half = (np.sqrt(flagged + 1) + 1) ** 2 / caught, len(thresholds) // 2 + 1
+    level = flagged[half] / caught[half] <= bounds.min()
+    best = int(np.argmin(bounds[: half + 1] if level else bounds))
     count = (flagged[best] + 0.5) / caught[best]
 
     is_planted = np.repeat([1.0, 0.0], [len(errors), len(rest)])
@@ -195,7 +198,7 @@ def _calibrated(errors: Floats, rest: Floats) -> Floats:
     # The top of any ranking looks like errors. That it is takes many such rows, and a count that
     # stays the same further down; one that keeps rising there shows a weak detector's own mistakes.
     many = (flagged[best] + 1) / (flagged[best] + 1 + LOOK_ALIKES)
-    middle = min(best, len(thresholds) // 2 + 1)  # where half of the planted are caught
+    middle = min(best, half)
     steady = min(1, count * caught[middle] / (flagged[middle] + 0.5))
     probability *= SURE * many * np.sqrt(steady)
     return probability * (0.97 + 0.03 / (1 + np.exp(-rest)))  # which orders the ties

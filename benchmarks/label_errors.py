@@ -50,7 +50,7 @@ def unlike_the_planted(document, rate, random):
 
 def cleanlab_scores(data, results):
     """Each image's chance of a fault, and the seconds that cleanlab's own calls took."""
-    from cleanlab.object_detection import filter, rank
+    from cleanlab.object_detection import rank
 
     benchmark = load_benchmark(data, {"results": results}, as_is=True)
     truth, found = benchmark.truth, benchmark.read(benchmark.results[0]).detections
@@ -63,8 +63,7 @@ def cleanlab_scores(data, results):
         predictions[-1][:] = [table[own.category == k] for k in range(len(truth.names))]
     began = time.process_time()
     quality = rank.get_label_quality_scores(labels, predictions, verbose=False)
-    ranking = time.process_time() - began
-    return 1 - quality, ranking, lambda: filter.find_label_issues(labels, predictions)
+    return 1 - quality, time.process_time() - began
 
 
 def ranking(document, results, random):
@@ -108,13 +107,7 @@ def speed(folder, random):
     began = time.process_time()
     gamblerlab.find_label_errors(*files)
     ours = time.process_time() - began
-    _, ranking, flag = cleanlab_scores(*files)
-    began = time.process_time()
-    flag()
-    print(
-        f"CPU seconds: ours {ours:.1f}; cleanlab ranks in {ranking:.1f}, "
-        f"and flags in {time.process_time() - began:.1f}"
-    )
+    print(f"CPU seconds: ours {ours:.1f}; cleanlab's ranking {cleanlab_scores(*files)[1]:.1f}")
 
 
 def main():

@@ -113,6 +113,7 @@ def diagnose(
         int | None, Option(metavar="N", help="Use this many images, at random.")
     ] = None,
     batches: Annotated[int, Option(metavar="N", help="Batches to measure the gradient on.")] = 8,
+    cluster_by: options.ClusterBy = "auto",
     seed: options.Seed = 0,
     device: options.Device = "auto",
     json: options.Json = False,
@@ -129,6 +130,7 @@ def diagnose(
         limit=limit,
         batches=batches,
         seed=seed,
+        cluster_by=cluster_by,
         device=device,
     )
     if json:
@@ -146,4 +148,4 @@ def diagnose(
         table = table.drop(columns="by", errors="ignore")
         print_table([title, *table.columns[1:]], table.to_numpy().tolist())
     say(f"Low and high are 95% intervals over {report.images:,} images, or over {batches} batches.")
-    say("\n".join(["", *report.sentences]))
+    say("\n".join([report.basis.resampled, "", *report.sentences]))

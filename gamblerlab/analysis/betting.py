@@ -1,16 +1,19 @@
 """What a Gambler's bets follow, and what they are worth."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri, stdtrit
 
-from gamblerlab.data.dataset import Floats, Ints
+from gamblerlab.data.dataset import Dataset, Floats, Ints
 from gamblerlab.evaluation.bootstrap import draw_counts
+from gamblerlab.evaluation.clusters import ClusterBy, Clusters, effective_count, find_clusters
 from gamblerlab.reporting import bets
+from gamblerlab.reporting.basis import Basis
 from gamblerlab.reporting.outputs import Output, Saveable
 
 KINDS = ("foreground", "ignored", "background")
@@ -39,6 +42,7 @@ class Diagnosis(Saveable):
     correlations: pd.DataFrame  # of bets with foreground, loss, and loss among foreground
     budget: pd.DataFrame  # in points, `by` kind, level or class, beside `anchors` and `loss`
     gradient: pd.DataFrame  # the adversarial term's norm in points of the whole gradient's
+    basis: Basis
 
     @property
     def sentences(self) -> list[str]:
@@ -60,7 +64,7 @@ class Diagnosis(Saveable):
             "gradient": self.gradient,
         }
         return {
-            "images": self.images,
+            **self.basis.to_json(),
             **{name: table.set_index("name").to_dict("index") for name, table in tables.items()},
             "budget": {
                 by: rows.drop(columns="by").to_dict("records")
@@ -82,26 +86,46 @@ def _correlation(x: Floats, y: Floats) -> float:
     return _dot(x, y) / np.sqrt(_dot(x, x) * _dot(y, y))
 
 
-def _ratios(names: Iterable[str], top: Floats, bottom: Floats, seed: int) -> pd.DataFrame:
+def _ratios(
+    names: Iterable[str], top: Floats, bottom: Floats, seed: int, clusters: Clusters | None = None
+) -> pd.DataFrame:
     """Sums over rows of `top` `(N, F)` over those of `bottom`, with the rows resampled."""
-    blocks = draw_counts(len(top), RESAMPLES, np.random.default_rng(seed))
+    clusters = clusters or Clusters(np.arange(len(top)))
+    count = clusters.count
+    drawn_units = draw_counts(count, RESAMPLES, np.random.default_rng(seed))
+    blocks = (block[clusters.member] for block in drawn_units)
     with np.errstate(invalid="ignore", divide="ignore"):
         drawn = np.vstack([(block.T @ top) / (block.T @ bottom) for block in blocks])
     ends = pd.DataFrame(drawn[1:]).quantile([0.025, 0.975]).to_numpy()
-    low, high = ends if len(top) > 1 else np.full_like(ends, np.nan)
+    if 1 < count < len(top):  # percentiles of a few clusters are too close together
+        freedom = max(effective_count(np.bincount(clusters.member)) - 1, 1)
+        stretch = (
+            stdtrit(freedom, 0.975) / ndtri(0.975) * np.sqrt(clusters.widening * (1 + 1 / freedom))
+        )
+        ends = drawn[0] + stretch * (ends - drawn[0])
+    low, high = ends if count > 1 else np.full_like(ends, np.nan)
     return pd.DataFrame({"name": list(names), "value": drawn[0], "low": low, "high": high})
 
 
 def summarize_bets(
-    images: Iterable[ImageBets], names: list[str], gradient_norms: Floats, seed: int = 0
+    images: Iterable[tuple[int, ImageBets]],
+    dataset: Dataset,
+    names: list[str],
+    gradient_norms: Floats,
+    seed: int = 0,
+    cluster_by: ClusterBy = "auto",
 ) -> Diagnosis:
-    """`gradient_norms` is `(batches, 4)`: through the loss, the bets, both, and the whole."""
+    """`images` come with their positions in `dataset`, in any order.
+
+    `gradient_norms` is `(batches, 4)`: through the loss, the bets, both, and the whole.
+    """
     levels = range(3, 8)
     groups = [("kind", kind) for kind in KINDS] + [("level", f"P{level}") for level in levels]
     groups += [("class", name) for name in names]
-    won, related, shares = [], [], []
+    order, won, related, shares = [], [], [], []
     anchor_shares, loss_totals = np.zeros((2, len(groups)))
-    for image in images:
+    for index, image in images:
+        order.append(index)
         foreground = image.labels >= 0
         kind = np.where(foreground, 0, image.labels + len(KINDS))
 
@@ -125,22 +149,33 @@ def summarize_bets(
         loss_totals += split(image.losses)
 
     winnings, correlations = np.array(won), np.array(related)
-    budget = _ratios((name for _, name in groups), np.array(shares), np.ones((len(won), 1)), seed)
+    excess = winnings[:, 0] * winnings[:, 3].sum() - winnings[:, 3] * winnings[:, 0].sum()
+    found = find_clusters(dataset, cluster_by, [excess[np.argsort(order)][None]])
+    over_images = partial(_ratios, seed=seed, clusters=replace(found, member=found.member[order]))
+    budget = over_images((name for _, name in groups), np.array(shares), np.ones((len(won), 1)))
     budget.insert(0, "by", [by for by, _ in groups])
     budget["anchors"] = 100 * anchor_shares / len(won)
     budget["loss"] = 100 * loss_totals / (loss_totals[: len(KINDS)].sum() or np.nan)
     flows = ("through_loss", "through_bets", "both")
     return Diagnosis(
         len(won),
-        _ratios(("gambler", "foreground", "best"), winnings[:, :3], winnings[:, 3:], seed),
-        _ratios(
+        over_images(("gambler", "foreground", "best"), winnings[:, :3], winnings[:, 3:]),
+        over_images(
             ("foreground", "loss", "loss_in_foreground"),
             np.nan_to_num(correlations),
             (~np.isnan(correlations)).astype(np.float64),
-            seed,
         ),
         budget[(budget["by"] != "class") | (budget["anchors"] > 0)].reset_index(drop=True),
         _ratios(flows, 100 * gradient_norms[:, :3], gradient_norms[:, 3:], seed),
+        Basis(
+            dataset.split.name,
+            len(won),
+            len(dataset.objects),
+            RESAMPLES,
+            found.kind,
+            found.count,
+            found.looked,
+        ),
     )
 
 

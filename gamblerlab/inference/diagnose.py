@@ -8,6 +8,7 @@ import numpy as np
 from gamblerlab.analysis.betting import Diagnosis, ImageBets, summarize_bets
 from gamblerlab.data.locate import find_images
 from gamblerlab.errors import InputError
+from gamblerlab.evaluation.clusters import ClusterBy
 from gamblerlab.evaluation.inputs import image_folder
 from gamblerlab.files import PathLike
 from gamblerlab.inference.probing import (
@@ -31,6 +32,7 @@ def diagnose(
     limit: int | None = None,
     batches: int = 8,
     seed: int = 0,
+    cluster_by: ClusterBy = "auto",
     device: str = "auto",
 ) -> Diagnosis:
     """Measure a run's or a checkpoint's bets on `data`, by default its validation set.
@@ -59,10 +61,10 @@ def diagnose(
             norms.append(row)
             advance(1, "")
 
-    def bets() -> Iterator[ImageBets]:
+    def bets() -> Iterator[tuple[int, ImageBets]]:
         with progress_bar("Watching bets", len(files)) as advance:
             for watched in watch(probe, examples):
                 advance(1, "")
-                yield watched.bets
+                yield watched.index, watched.bets
 
-    return summarize_bets(bets(), probe.classes.names, np.array(norms), seed)
+    return summarize_bets(bets(), dataset, probe.classes.names, np.array(norms), seed, cluster_by)

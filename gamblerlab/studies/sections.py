@@ -145,7 +145,7 @@ class Sections:
             ]
             for row in likely.to_dict("records")
         ]
-        said = [*errors.sentences[:2], "`gamblerlab find-label-errors --out` shows each as a crop."]
+        said = [*errors.sentences[:2], "The command find-label-errors shows each as a crop."]
         return [Section("Likely label errors", [rows] if len(likely) else [], said)]
 
     def _training(self) -> list[Section]:

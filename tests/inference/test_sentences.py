@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from gamblerlab import load_dataset
 from gamblerlab.analysis.betting import ImageBets, summarize_bets
+from support import scattered
 
 
 @pytest.mark.parametrize(
@@ -20,4 +22,6 @@ def test_the_verdict_on_winnings(shares, verdict):
     mask = np.array([0.5, 0.5, 0, 0])
     bets = [np.array([share, *[(1 - share) / 3] * 3]) for share in shares]
     images = [ImageBets(level, labels, losses, each, mask, losses) for each in bets]
-    assert summarize_bets(images, ["cat"], np.ones((2, 4))).sentences[1] == verdict
+    dataset = load_dataset(scattered(0, images=len(shares)))
+    found = summarize_bets(enumerate(images), dataset, ["cat"], np.ones((2, 4)))
+    assert found.sentences[1] == verdict

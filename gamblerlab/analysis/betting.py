@@ -153,6 +153,7 @@ def summarize_bets(
     found = find_clusters(dataset, cluster_by, [excess[np.argsort(order)][None]])
     over_images = partial(_ratios, seed=seed, clusters=replace(found, member=found.member[order]))
     budget = over_images((name for _, name in groups), np.array(shares), np.ones((len(won), 1)))
+    budget[["low", "high"]] = budget[["low", "high"]].clip(0, 100)
     budget.insert(0, "by", [by for by, _ in groups])
     budget["anchors"] = 100 * anchor_shares / len(won)
     budget["loss"] = 100 * loss_totals / (loss_totals[: len(KINDS)].sum() or np.nan)

@@ -30,6 +30,7 @@ SURE, LOOK_ALIKES = 0.99, 1.5
 LEAST_REPEAT = 0.6  # the IoU below which two labels are neighbours
 DOUBT = 12  # a spurious label's probability is multiplied by its class's recall to this power
 SIZES = 3  # strata of missing boxes, since people overlook small objects at another rate
+MOST_CONFUSED = 0.05  # the share of boxes that a detector is taken to misname steadily, at most
 PLATEAU = 0.5  # in log odds
 
 # For each kind, the features that raise its odds and those that lower them. A model held to these
@@ -148,8 +149,30 @@ def suspect(witness: Witness, given: Evidence, random: np.random.Generator) -> S
         (given.candidates[open_], fold[candidates.image[open_]]),
         random,
     )
+    missing = _within_trust(witness, given, labels_p, missing)
     total = labels_p.sum(axis=1, keepdims=True)
     return Suspicion(labels_p * SURE / total.clip(SURE), missing, len(features) / max(dropped, 1))
+
+
+def _within_trust(witness: Witness, given: Evidence, labels_p: Floats, missing: Floats) -> Floats:
+    """Limit `labels_p` in place, and return `missing` limited.
+
+    The count cannot tell a detector that is steadily wrong from labels that are. So a finding is
+    never much surer than such detections are right, by the labels as given; unless wrong classes
+    are too many to be the detector's own, for then they drag that measure down too.
+    """
+    trust = np.append(witness.precision, 0)  # nothing can be suggested without a detection
+    agreement = witness.agreement[witness.truth.objects.category]
+    beyond = 1 - MOST_CONFUSED / max(labels_p[:, MISLABELLED].mean(), MOST_CONFUSED)
+    limits = {
+        MISLABELLED: np.maximum(
+            np.sqrt(trust[given.rival] * agreement), beyond * (given.rival >= 0)
+        ),
+        LOOSE: np.sqrt(trust[given.own]),
+    }
+    for kind, limit in limits.items():
+        labels_p[:, kind] = np.minimum(labels_p[:, kind], limit)
+    return np.minimum(missing, np.sqrt(trust[witness.candidates]))
 
 
 def _joined(parts: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.isotonic import IsotonicRegression
 
 from gamblerlab.data.dataset import Dataset, Flags, Floats, Ints, Objects, xyxy_to_xywh
 from gamblerlab.data.results.detections import Detections
@@ -117,6 +118,16 @@ class Witness:
         ]
         # The share of each class's labels that the detectors notice at all.
         self.recall = self._class_means(labels.category, strength > 0)
+
+        # How often a detection of each one's score is a hit, and how often the detectors' best
+        # guess at an object that they see is its label's class.
+        self.precision = np.zeros(len(found))
+        if len(found):
+            self.precision = IsotonicRegression(out_of_bounds="clip").fit_transform(
+                found.score, hit
+            )
+        best_guess = _most(len(labels), pairs.other, support, pairs.iou > 0)
+        self.agreement = self._class_means(labels.category, strength == best_guess, best_guess)
 
         held = np.bincount(labels.image, minlength=len(truth.files))
         rank = _rank_in_image(found)

@@ -114,7 +114,7 @@ def find(
         raise InputError("The results hold no detections to check the labels against.")
     evidence = witness.examine(objects)
     suspicion = calibration.suspect(witness, evidence, np.random.default_rng(seed))
-    chances = _fixable(suspicion.labels, evidence)
+    chances = suspicion.labels
 
     image = np.concatenate([objects.image, witness.found.image[witness.candidates]])
     probability = np.concatenate([chances.sum(axis=1), suspicion.candidates])
@@ -147,14 +147,6 @@ def find(
         objects,
         files,
     )
-
-
-def _fixable(chances: Floats, evidence: Evidence) -> Floats:
-    """A label cannot be called loose or mislabelled with no detection to say what it should be."""
-    chances = chances.copy()
-    chances[evidence.own < 0, calibration.LOOSE] = 0
-    chances[evidence.rival < 0, calibration.MISLABELLED] = 0
-    return chances
 
 
 def _table(witness: Witness, evidence: Evidence, chances: Floats, missing: Floats) -> pd.DataFrame:

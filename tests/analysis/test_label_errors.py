@@ -74,6 +74,28 @@ def test_small_objects_may_be_overlooked_where_no_large_one_is():
     assert missing == pytest.approx(len(small), rel=0.5)
 
 
+def test_an_object_that_is_detected_as_two_classes_is_added_once():
+    seconds = [
+        each | {"category_id": each["category_id"] % 3 + 1, "score": 0.95 * each["score"]}
+        for each in SETS[0]
+    ]
+    missing = find_label_errors(damaged()[0], SETS[0] + seconds).findings.query("kind == 'missing'")
+    assert len(missing) >= 8
+    assert not missing.duplicated(["image_id", "new_x", "new_y"]).any()
+
+
+def test_a_class_that_the_detector_always_misnames_is_not_surely_mislabelled():
+    labels = copy.deepcopy(CLEAN)
+    labels["categories"].append({"id": 4, "name": "rare"})
+    for each in labels["annotations"][::40]:
+        each["category_id"] = 4
+    assert (
+        find_label_errors(labels, SETS, as_is=True)
+        .findings.query("name == 'rare' and probability > 0.5")
+        .empty
+    )
+
+
 def test_clean_labels_are_not_given_the_planted_rate():
     errors = find_label_errors(CLEAN, SETS)
     assert errors.counts["estimated"].sum() < 12

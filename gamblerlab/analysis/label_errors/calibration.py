@@ -15,7 +15,7 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.isotonic import IsotonicRegression
 
-from gamblerlab.analysis.label_errors.evidence import Evidence, Witness, best_of
+from gamblerlab.analysis.label_errors.evidence import SAME_OBJECT, Evidence, Witness, best_of
 from gamblerlab.analysis.label_errors.keys import KINDS
 from gamblerlab.data.builders.damage import as_objects, joined, moved_sides, placed_anywhere
 from gamblerlab.data.dataset import Dataset, Flags, Floats, Ints, Objects
@@ -149,6 +149,7 @@ def suspect(witness: Witness, given: Evidence, random: np.random.Generator) -> S
         (given.candidates[open_], fold[candidates.image[open_]]),
         random,
     )
+    missing[given.candidates["on another class's"] >= SAME_OBJECT] = 0  # one box for one object
     missing = _within_trust(witness, given, labels_p, missing)
     total = labels_p.sum(axis=1, keepdims=True)
     return Suspicion(labels_p * SURE / total.clip(SURE), missing, len(features) / max(dropped, 1))

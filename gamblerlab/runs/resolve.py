@@ -154,7 +154,7 @@ def resume_with(stored: Settings, chosen: Flat) -> Settings:
     changes = [
         f"{key} is {before[key]!r}, not {value!r}"
         for key, value in flatten(wanted).items()
-        if value != before[key] and not key.startswith("runtime.")
+        if value != before[key] and not key.startswith(("runtime.", "validation.every"))
     ]
     if changes:
         raise InputError(

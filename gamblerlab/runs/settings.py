@@ -110,7 +110,7 @@ class ValidationSettings(Section, frozen=True):
 
 
 class RuntimeSettings(Section, frozen=True):
-    """How the work is carried out. Only these may change when a run is resumed."""
+    """How the work is carried out. These may change when a run is resumed."""
 
     device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"

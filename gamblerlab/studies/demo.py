@@ -21,7 +21,7 @@ DESIGN = Design(
         "detector.anchor_size": 16,
         "schedule.rate": 0.003,
         "gambler.rate": 0.01,
-        "validation.every": 50,
+        "validation.every": 100,
         "runtime.save_every": 50,
     },
 )

@@ -71,4 +71,6 @@ def test_links_lead_somewhere():
                 headings = re.findall(
                     "^#+ (.*)", (path.parent / target).read_text("utf-8"), re.MULTILINE
                 )
-                assert anchor in [each.lower().replace(" ", "-") for each in headings]
+                assert anchor in [
+                    re.sub(r"[^\w-]", "", each.lower().replace(" ", "-")) for each in headings
+                ]

@@ -41,7 +41,7 @@ class Draws:
     clusters: Clusters
     results: Mapping[str, list[Result]] = field(default_factory=dict)
     notes: Mapping[str, list[str]] = field(default_factory=dict)  # by method
-    at_chance: frozenset[str] = frozenset()  # the methods none of whose runs has learned anything
+    at_chance: frozenset[str] = frozenset()  # the methods most of whose runs have learned nothing
     lost: Mapping[str, float] = field(default_factory=dict)  # the share of images, by method
     paired: bool | None = None  # as the user says; `None` leaves it to the runs
     slices: Mapping[str, "Draws"] = field(default_factory=dict)
@@ -275,7 +275,7 @@ def draw(
             for name, side in sides.items()
         },
         at_chance=frozenset(
-            name for name, side in sides.items() if not any(each.learned for each in side)
+            name for name, side in sides.items() if np.mean([each.learned for each in side]) < 0.5
         ),
         lost={name: float(np.mean([each.lost for each in side])) for name, side in sides.items()},
         paired=options.get("paired"),

@@ -22,7 +22,7 @@ from support import COMMAND, TINY, as_options, write
 
 def task_for(scenes, out, device="cpu"):
     sources, _ = choose_sources(scenes, None, None, None, None)
-    return Task(out, scenes, sources, resolve(TINY | {"runtime.device": device}), None, None)
+    return Task(out, scenes, sources, resolve(TINY | {"runtime.device": device}), None, {})
 
 
 @pytest.fixture

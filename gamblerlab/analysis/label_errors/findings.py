@@ -47,8 +47,8 @@ class LabelErrors(Saveable):
         total, likely = self.counts["estimated"].sum(), self.counts["likely"].sum()
         said = [
             f"About {total:,.0f} errors are estimated among the {len(self.labels):,} boxes in the "
-            f"{len(self.images):,} images of {self.split}; findings with a probability of "
-            f"{LIKELY} or more: {likely:,}.",
+            f"{len(self.images):,} images of {self.split}; {likely:,} of the findings "
+            f"reached a probability of {LIKELY}.",
             "Detectors' mistakes that look like label errors count too: review before fixing.",
         ]
         if own := self.planted:

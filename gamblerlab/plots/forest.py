@@ -86,7 +86,7 @@ def differences(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.hlines(at, row["low"], row["high"], colour, linewidth=1.4)
         ax.plot(row["difference"], at, marker, color=colour, ms=4)
     ax.axvline(0, color="black", linewidth=0.6)
-    ax.set_xlabel("Method − baseline (95% interval)")  # noqa: RUF001
+    ax.set_xlabel("Method − baseline (95% interval)", loc="right")  # noqa: RUF001
     if len(table) < whole:
         ax.set_ylabel(f"The {len(table)} of {whole:,} {kept}")
     return ax

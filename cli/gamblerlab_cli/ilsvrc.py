@@ -114,9 +114,7 @@ def guesses(
 
     Example: gamblerlab guesses val.json old.json new.json --out figures
     """
-    from gamblerlab.runs.folder import RunFolder
-
-    data = moved if moved or RunFolder(paths[0]).started else paths.pop(0)
+    data, paths = options.data_and_results(paths, moved)
     if not paths:
         raise InputError("Give RESULTS after DATA.")
     claim(out, overwrite, f"guesses.{format}")

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import gamblerlab
 from gamblerlab_cli import options
 from gamblerlab_cli.output import (
+    AGAIN,
     complain,
     explaining_stops,
     print_json,
@@ -55,14 +56,12 @@ def find_label_errors(
 
     Example: gamblerlab find-label-errors val.json new.json --out errors
     """
-    from gamblerlab.runs.folder import RunFolder
-
-    data = moved if moved or RunFolder(paths[0]).started else paths.pop(0)
+    data, results = options.data_and_results(paths, moved)
     claim(out, overwrite, "findings.csv", "review.html")
-    with explaining_stops("Stopped. Run the same command again to continue."), withholding(json):
+    with explaining_stops(AGAIN), withholding(json):
         errors = gamblerlab.find_label_errors(
             data,
-            paths or None,
+            results or None,
             split=split,
             images=images,
             noise_logs=noise_log or (),

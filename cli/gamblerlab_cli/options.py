@@ -110,6 +110,15 @@ def one_data(argument: Path | None, option: Path | None) -> Path | None:
     return argument or option
 
 
+def data_and_results(paths: list[Path], option: Path | None) -> tuple[Path | None, list[Path]]:
+    """The first path is DATA, unless `--data` names that or the first is a run."""
+    from gamblerlab.runs.folder import RunFolder
+
+    if option or RunFolder(paths[0]).started:
+        return option, paths
+    return paths[0], paths[1:]
+
+
 def shared(context: Context) -> dict[str, Any]:
     """Those of a command's options that go to the library as they are, under the same names."""
     names = ["split", "images", "protocol", "max_detections", "iou_type", "common_images", "as_is"]

@@ -13,6 +13,7 @@ import gamblerlab
 from gamblerlab.errors import Interrupted
 
 Cell = str | int | float | None
+AGAIN = "Stopped. Run the same command again to continue."
 
 
 def _harmless(text: str) -> str:

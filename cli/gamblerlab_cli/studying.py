@@ -10,12 +10,11 @@ from typer import Argument, Context, Option
 
 import gamblerlab
 from gamblerlab_cli import options
-from gamblerlab_cli.output import complain, explaining_stops, print_table, say, withholding
+from gamblerlab_cli.output import AGAIN, complain, explaining_stops, print_table, say, withholding
 
 if TYPE_CHECKING:
     from gamblerlab.studies.findings import Findings
 
-AGAIN = "Stopped. Run the same command again to continue."
 OwnArms = Annotated[
     list[str] | None,
     Option(metavar="FILE.py:NAME", help="Your own, or MODULE:NAME, as an arm. Repeatable."),

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 from matplotlib.transforms import Bbox
 
-from gamblerlab.plots import style
+from gamblerlab.plots import images, style
 
 DIFFERENCE = "Method − baseline (AP)"  # noqa: RUF001
 _VERDICTS = {
@@ -79,7 +79,7 @@ def _trend(ax: Axes, rows: pd.DataFrame, column: str, colour: str, label: str) -
 
 
 def _caption(figure: Figure, text: str) -> None:
-    lines = textwrap.wrap(text, int(17 * figure.get_figwidth()))
+    lines = textwrap.wrap(text, int(images.LETTERS_PER_INCH * figure.get_figwidth()))
     shown = "\n".join(style.literal(line)[0] for line in lines)
     figure.supxlabel(shown, fontsize=style.SMALL, color="#555555", **style.literal(text)[1])
 

@@ -10,6 +10,7 @@ from sklearn.isotonic import IsotonicRegression
 
 from gamblerlab.data.dataset import Dataset, Flags, Floats, Ints, Objects, xyxy_to_xywh
 from gamblerlab.data.results.detections import Detections
+from gamblerlab.data.results.fit import rank_within
 from gamblerlab.evaluation.pairs import Pairs, box_area
 
 SAME_OBJECT = 0.6  # the IoU from which several detectors' boxes are merged
@@ -45,7 +46,7 @@ def _size_and_aspect(rows: Objects | Detections) -> list[Floats]:
 def _rank_in_image(found: Detections) -> Ints:
     order = np.lexsort((-found.score, found.image))
     rank = np.empty(len(found), np.int64)
-    rank[order] = np.arange(len(found)) - np.searchsorted(found.image[order], found.image[order])
+    rank[order] = rank_within(found.image[order])
     return rank
 
 
@@ -92,11 +93,14 @@ def _judged(truth: Dataset, found: Detections) -> Flags:
     """LVIS says nothing of a class that was not looked for in an image."""
     if truth.federation is None:
         return np.ones(len(found), bool)
-    cell = [len(truth.names), 1]
-    checked = np.concatenate(
-        [truth.objects.image * cell[0] + truth.objects.category, truth.federation.negative @ cell]
-    )
-    return np.isin(found.image * cell[0] + found.category, checked)
+    labelled = np.column_stack([truth.objects.image, truth.objects.category])
+    return _among(truth, found, np.vstack([labelled, truth.federation.negative]))
+
+
+def _among(truth: Dataset, found: Detections, cells: Ints) -> Flags:
+    """Whether each detection's image and class are one of these pairs."""
+    classes = len(truth.names)
+    return np.isin(found.image * classes + found.category, cells @ [classes, 1])
 
 
 class Witness:
@@ -133,10 +137,7 @@ class Witness:
         rank = _rank_in_image(found)
         eligible = (rank < 5 + 1.5 * held[found.image]) & ~self._in_crowds() & (box_area(found) > 0)
         if truth.federation:
-            cell = [len(truth.names), 1]
-            eligible &= ~np.isin(
-                found.image * cell[0] + found.category, truth.federation.not_exhaustive @ cell
-            )
+            eligible &= ~_among(truth, found, truth.federation.not_exhaustive)
         self.candidates = np.flatnonzero(eligible)  # for an object that has no label
         own = found[self.candidates]
         pairs = Pairs.of(own, own)

@@ -13,7 +13,7 @@ PAIRS = 60_000  # of a detection and a true box, which bounds the time on crowde
 SHIFTS = 4  # other images that each image's detections are tried on, to see what chance finds
 
 
-def _rank_within(group: Ints) -> Ints:
+def rank_within(group: Ints) -> Ints:
     """Each element's place in its group. Groups come sorted."""
     return np.arange(len(group)) - np.searchsorted(group, group)
 
@@ -46,7 +46,7 @@ class Sample:
         chosen[candidates[: max(3, within.sum())]] = True
         rows = np.flatnonzero(chosen[found.image])
         rows = rows[np.lexsort((-found.score[rows], found.image[rows]))]
-        rows = rows[_rank_within(found.image[rows]) < kept[found.image[rows]].clip(max=300)]
+        rows = rows[rank_within(found.image[rows]) < kept[found.image[rows]].clip(max=300)]
         true_rows = np.flatnonzero(chosen[objects.image] & real)
         return cls(
             truth, found[rows], true_rows[np.argsort(objects.image[true_rows], kind="stable")]
@@ -64,7 +64,7 @@ class Sample:
         true_image = self.truth.objects.image[self.true_rows]
         starts, stops = (np.searchsorted(true_image, image, side) for side in ("left", "right"))
         detection = np.repeat(np.arange(len(image)), stops - starts)
-        return detection, self.true_rows[starts[detection] + _rank_within(detection)]
+        return detection, self.true_rows[starts[detection] + rank_within(detection)]
 
     @cached_property
     def _own_pairs(self) -> tuple[Ints, Ints]:

@@ -6,6 +6,8 @@ Each command is a function here. They load on first use, so that importing the p
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gamblerlab.cores import spare_shared_cores
+
 if TYPE_CHECKING:
     from gamblerlab.analysis.comparison import compare as compare
     from gamblerlab.analysis.correlation import correlate as correlate
@@ -68,6 +70,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if _HOMES[name].startswith(("training.", "inference.", "studies.")):
+        spare_shared_cores()
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 

@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 import gamblerlab
+from gamblerlab.cores import spare_shared_cores
 from gamblerlab.errors import DivergenceError, InputError, ProcessError
 from gamblerlab_cli import (
     comparing,
@@ -103,6 +104,7 @@ def main() -> None:
     # Imports and large files make millions of lasting objects, which are not worth rescanning.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    spare_shared_cores()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("gamblerlab")

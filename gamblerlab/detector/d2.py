@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gamblerlab.detector.anchors import STRIDES
 from gamblerlab.detector.decoding import NMS_IOU, candidates_per_level
@@ -111,8 +111,8 @@ class Detectron2RetinaNet(Detector):
     def class_logits(self, level: Tensor) -> Tensor:
         return self.model.head.cls_score(self.model.head.cls_subnet(level))
 
-    def box_offsets(self, level: Tensor) -> Tensor:
-        return self.model.head.bbox_pred(self.model.head.bbox_subnet(level))
+    def box_head(self) -> nn.Sequential:
+        return nn.Sequential(*self.model.head.bbox_subnet, self.model.head.bbox_pred)
 
     def load_weights(self, weights: str) -> None:
         """Load a whole detector or a backbone as detectron2 does. That can run code."""

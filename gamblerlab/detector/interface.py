@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from gamblerlab.detector.anchors import STRIDES, grid_anchors
+from gamblerlab.detector.sparse import is_local, run_at
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,11 @@ class Predictions:
 def per_anchor(level: Tensor, anchors: Tensor) -> Tensor:
     """`(N, A*C, H, W)` as `(N, H*W*A, C)`: a view, when the level is channels-last."""
     return level.permute(0, 2, 3, 1).reshape(len(level), len(anchors), -1)
+
+
+def along_rows(colour: Tensor, images: Tensor) -> Tensor:
+    """A value per channel, repeated for a row of pixels. A CPU broadcasts three values slowly."""
+    return colour.view(1, 1, 1, 3).repeat(1, 1, images.shape[3], 1).permute(0, 3, 1, 2)
 
 
 class Detector(nn.Module, ABC):
@@ -40,11 +46,12 @@ class Detector(nn.Module, ABC):
     def class_logits(self, level: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def box_offsets(self, level: Tensor) -> Tensor: ...
+    def box_head(self) -> nn.Sequential: ...
 
     def centre(self, pixels: Tensor, sizes: Sequence[tuple[int, int]]) -> Tensor:
         """Subtract the mean from uint8 images, and zero what lies beyond each (width, height)."""
-        images = (pixels - self.mean).contiguous(memory_format=torch.channels_last)
+        images = pixels.to(self.mean.dtype, memory_format=torch.channels_last, copy=True)
+        images -= along_rows(self.mean, images)
         for image, (width, height) in zip(images, sizes, strict=True):
             image[:, height:] = 0
             image[:, :, width:] = 0
@@ -55,11 +62,19 @@ class Detector(nn.Module, ABC):
         grids = [[-(-side // stride) for side in images.shape[2:]] for stride in STRIDES]
         return grid_anchors(self.shapes, grids)
 
-    def forward(self, images: Tensor, *, boxes: bool = True) -> Predictions:
-        """`images` is `(N, 3, H, W)`, from `centre`."""
-        levels = self.levels(images)
-        return Predictions(
-            logits=[self.class_logits(level) for level in levels],
-            offsets=[self.box_offsets(level) for level in levels] if boxes else [],
-            anchors=self.anchors(images),
-        )
+    def forward(self, images: Tensor, *, boxes: bool | Tensor = True) -> Predictions:
+        """`images` is `(N, 3, H, W)`, from `centre`.
+
+        `boxes` may be `(N, R)` flags for the anchors whose offsets will be read. Others may be 0.
+        """
+        levels, anchors = self.levels(images), self.anchors(images)
+        logits = [self.class_logits(level) for level in levels]
+        if boxes is False:
+            return Predictions(logits, [], anchors)
+        head = self.box_head()
+        # Finding the cells would make a GPU wait, and no gain has been measured there.
+        if boxes is True or not (images.is_cpu and is_local(list(head))):
+            return Predictions(logits, [head(level) for level in levels], anchors)
+        flags = zip(boxes.split([len(each) for each in anchors], dim=1), levels, strict=True)
+        cells = [own.unflatten(1, (*level.shape[2:], -1)).any(dim=3) for own, level in flags]
+        return Predictions(logits, run_at(list(head), levels, cells), anchors)

@@ -8,7 +8,7 @@ from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastL
 
 from gamblerlab.detector.anchors import anchor_shapes
 from gamblerlab.detector.backbone import Backbone
-from gamblerlab.detector.interface import Detector
+from gamblerlab.detector.interface import Detector, along_rows
 from gamblerlab.runs.settings import DetectorSettings
 
 PRIOR = 0.01
@@ -58,12 +58,12 @@ class RetinaNet(Detector):
             self.register_buffer(name, value)
 
     def levels(self, images: Tensor) -> list[Tensor]:
-        features = self.backbone(images / self.std)
+        features = self.backbone(images / along_rows(self.std, images))
         named = OrderedDict((str(at), feature) for at, feature in enumerate(features))
         return list(self.pyramid(named).values())
 
     def class_logits(self, level: Tensor) -> Tensor:
         return self.classify(level)
 
-    def box_offsets(self, level: Tensor) -> Tensor:
-        return self.regress(level)
+    def box_head(self) -> nn.Sequential:
+        return self.regress

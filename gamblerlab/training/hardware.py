@@ -10,7 +10,7 @@ import torch
 from llvmlite import binding as llvm
 from torch import nn
 
-from gamblerlab.cores import usable_cores
+from gamblerlab.cores import usable_cores, usable_memory
 from gamblerlab.runs.settings import RuntimeSettings
 from gamblerlab.training.distributed import World
 from gamblerlab.training.gpus import gpu_at_hand, require_gpu
@@ -71,6 +71,11 @@ def choose_hardware(settings: RuntimeSettings, world: World | None = None) -> Ha
     if settings.workers >= 0:
         workers = settings.workers
     return Hardware(device, getattr(torch, precision), workers, world)
+
+
+def room_for_images() -> int:
+    """A quarter of the memory, shared as the cores are, since other runs may have the rest."""
+    return int(usable_memory() / 4 * min(1, torch.get_num_threads() / usable_cores()))
 
 
 def _reuse_freed_memory() -> None:

@@ -28,7 +28,8 @@ PAD_TO = 32
 # This keeps P6 two cells wide. On a CPU, torch gives a bfloat16 convolution of stride 2 arbitrary
 # weight gradients when its input is one cell wide.
 MIN_PADDED = 96
-CACHE_BYTES = 1 << 30
+# A dataset that fits in this is kept shrunk. Its pixels depend on that, so this never changes.
+SHRUNK_BYTES = 1 << 30
 
 Draw = tuple[int, Sequence[int] | None]  # an image, and the seed of its augmentation if any
 
@@ -89,7 +90,8 @@ class Examples:
         self.frames = [(min(width, crop), min(height, crop)) for width, height in self.sizes]
         self.boxes, self.classes = np.empty((0, 4)), np.empty(0, np.int64)
         self.starts = np.zeros(len(files) + 1, np.int64)
-        self.cache: dict[int, Image.Image] | None = None
+        self.cache: dict[int, Image.Image] = {}
+        self.shrink, self.room = False, 0
         if dataset is None:
             return
         objects = dataset.objects[np.argsort(dataset.objects.image, kind="stable")]
@@ -100,10 +102,10 @@ class Examples:
         self.classes = objects.category[usable]
         self.starts = np.searchsorted(objects.image[usable], np.arange(len(files) + 1))
 
-    def keep_in_memory(self) -> None:
-        """Decode each image only once, if they all fit."""
-        if 4 * self.settings.zoom**2 * sum(map(math.prod, self.sizes)) <= CACHE_BYTES:
-            self.cache = {}
+    def keep_in_memory(self, room: int) -> None:
+        """Decode only once the first images that fit in `room` bytes. For one thread alone."""
+        self.shrink = 4 * self.settings.zoom**2 * sum(map(math.prod, self.sizes)) <= SHRUNK_BYTES
+        self.room = max(room, SHRUNK_BYTES)
 
     def __getitem__(self, order: tuple[list[Draw], World]) -> Batch:
         """One process's share of a batch, padded as the whole batch would be."""
@@ -149,14 +151,14 @@ class Examples:
 
     def _source(self, index: int) -> Image.Image:
         """The image at the largest size that zooming can ask for, or at its own if smaller."""
-        if self.cache and index in self.cache:
+        if index in self.cache:
             return self.cache[index]
         width, height = (round(side * self.settings.zoom) for side in self.sizes[index])
         image = read_image(self.files[index], (width, height))
-        if self.cache is not None:
-            if image.width > width:
-                image = image.resize((width, height), Image.Resampling.BILINEAR)
-            self.cache[index] = image
+        if self.shrink and image.width > width:
+            image = image.resize((width, height), Image.Resampling.BILINEAR)
+        if (size := 4 * math.prod(image.size)) <= self.room:
+            self.cache[index], self.room = image, self.room - size
         return image
 
     def _draw(self, canvas: Any, frame: Size, index: int, seed: Sequence[int] | None) -> Any:

@@ -36,6 +36,7 @@ class Method:
     assigner: Assigner
     criterion: Criterion
     weighting: Weighting | None
+    reads_all_offsets: bool = True  # or else only the foreground's
 
     @property
     def modules(self) -> dict[str, nn.Module]:
@@ -87,6 +88,7 @@ def make_method(
         choose("assigner", Assigner, assigner),
         choose("criterion", Criterion, _CRITERIA[loss.criterion](loss)),
         weighting,
+        reads_all_offsets="assigner" in own or "criterion" in own or isinstance(weighting, Adviser),
     )
 
 

@@ -63,7 +63,9 @@ def _score(
 ) -> Scored:
     """Run the detector and the criterion. The box head runs only if some part reads it."""
     assigner, criterion = state.method.assigner, state.method.criterion
-    offsets = boxes or criterion.needs_offsets or assigner.needs_predictions
+    offsets: bool | Tensor = boxes or criterion.needs_offsets or assigner.needs_predictions
+    if offsets and not state.method.reads_all_offsets:
+        offsets = part.assignment.labels >= 0
     with hardware.autocast():
         predictions = detector(part.images, boxes=offsets)
     with torch.no_grad():

@@ -5,10 +5,13 @@ import shutil
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from gamblerlab import InputError, evaluate, load_dataset, predict, train
 from gamblerlab.data import decoding
+from gamblerlab.data.images import ImageFile
 from gamblerlab.data.locate import find_images
 from gamblerlab.errors import Interrupted
 from gamblerlab.runs.folder import RunFolder
@@ -71,10 +74,10 @@ def test_broken_pixels_are_found_before_the_first_update(data, tmp_path, split):
     assert not (tmp_path / "run").exists()
 
 
-def test_a_sound_image_is_decoded_once_until_it_changes(data, monkeypatch):
-    decoded, read_image = [], decoding.read_image
+def test_a_sound_image_is_checked_once_until_it_changes(data, monkeypatch):
+    decoded, check = [], decoding._fault
     monkeypatch.setattr(
-        decoding, "read_image", lambda file, size: decoded.append(file) or read_image(file, size)
+        decoding, "_fault", lambda file, known: decoded.append(file) or check(file, known)
     )
     files = find_images(load_dataset(data))
     assert decoding.undecodable(files) == decoding.undecodable(files[::-1]) == []
@@ -86,6 +89,27 @@ def test_a_sound_image_is_decoded_once_until_it_changes(data, monkeypatch):
         [fault] = decoding.undecodable(files)
         assert path.name in fault
     assert decoded[len(files) :] == [files[3]] * 2
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 2}])
+def test_jpegs_are_judged_as_decoding_each_would_judge_them(tmp_path, monkeypatch, options):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "caches"))
+    random, files, broken = np.random.default_rng(0), [], []
+    for at in range(400):
+        path = tmp_path / f"{at}.jpg"
+        Image.fromarray(random.integers(0, 255, (48, 64, 3), np.uint8)).save(path, **options)
+        content = bytearray(path.read_bytes())
+        start, length = random.integers([20, 1], [len(content), 200])
+        kinds = [content[start : start + length], b"", random.bytes(length), bytes(int(length))]
+        content[start : start + length] = kinds[at % 4]
+        path.write_bytes(content[:start] if at % 7 == 6 else content)
+        files.append(ImageFile(path, (64, 48), False))
+        try:
+            decoding.read_image(files[-1])
+        except InputError:
+            broken.append(str(path))
+    assert 60 < len(broken) < 250
+    assert [fault.partition(" cannot")[0] for fault in decoding.undecodable(files)] == broken
 
 
 def test_a_run_goes_on_without_images_that_break_and_takes_them_back(

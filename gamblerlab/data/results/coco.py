@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 import numpy as np
 
-from gamblerlab.data.coco import Box, CategoryId, box_column, column
+from gamblerlab.data.coco import Box, CategoryId, box_column
 from gamblerlab.data.dataset import Floats, ImageId, Ints
 from gamblerlab.data.results.detections import Detections, RawDetections
 from gamblerlab.errors import InputError
@@ -146,10 +146,6 @@ def _columns(origin: str, pieces: Iterable[list[Any]], *, masks: bool) -> RawDet
     names: dict[int | str, str] = {}
     columns, shapes = [], []
 
-    def numbered(records: list[Any], field: str, index: dict[Any, int]) -> Ints:
-        found = map(index.__getitem__, map(attrgetter(field), records))
-        return np.fromiter(found, np.int64, len(records))
-
     for records in pieces:
         if records and records[0].file_name:
             _collect(origin, files, records, "image_id", "file_name")
@@ -158,10 +154,12 @@ def _columns(origin: str, pieces: Iterable[list[Any]], *, masks: bool) -> RawDet
         shapes += [record.segmentation for record in records] if masks else []
         columns.append(
             (
-                numbered(records, "image_id", images),
-                numbered(records, "category_id", categories),
+                np.fromiter([images[each.image_id] for each in records], np.int64, len(records)),
+                np.fromiter(
+                    [categories[each.category_id] for each in records], np.int64, len(records)
+                ),
                 _boxes_if_any(records) if masks else box_column(records),
-                column(records, "score", np.float64),
+                np.fromiter([each.score for each in records], np.float64, len(records)),
             )
         )
     image, category, xywh, score = map(np.concatenate, zip(*columns, strict=True))

@@ -1,7 +1,12 @@
-"""Each analysis on a small dataset: the whole process, and its function once loaded."""
+"""Every command on an input of the usual size and on one ten times as large.
 
-import os
+Each is timed as a whole process, and as a function once loaded.
+"""
+
+import argparse
+import logging
 import time
+from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,48 +16,116 @@ import gamblerlab
 import synthetic
 from gamblerlab.data.export import to_coco
 from gamblerlab.data.results.coco import write_detections
+from gamblerlab.data.scenes import write_scenes
 from gamblerlab.files import write_json
 from timing import measure, ours
 
+DATA, SIDES = "data.json", "--baseline a.json --method b.json"
+PAIR, WRITE = (DATA, "a.json", "b.json"), {"overwrite": True}
+# Each command's arguments, and its function's.
+ANALYSES = {
+    "evaluate": (f"{DATA} a.json", PAIR[:2], {}),
+    "compare": (f"{DATA} {SIDES}", PAIR, {}),
+    "explain": (f"{DATA} {SIDES}", PAIR, {}),
+    "leaderboard": (
+        f"{DATA} --method a=a.json --method b=b.json --method c=c.json",
+        (DATA, {name: f"{name}.json" for name in "abc"}),
+        {},
+    ),
+    "correlate": (f"{DATA} {SIDES} --out figures", PAIR, {}),
+    "report": (
+        f"page --data {DATA} {SIDES}",
+        ("page",),
+        {"data": DATA, "baseline": "a.json", "method": "b.json", **WRITE},
+    ),
+    "guesses": (f"{DATA} a.json", PAIR[:2], {}),
+    "inspect": (DATA, (DATA,), {}),
+    "find-label-errors": (f"{DATA} a.json --out errors", PAIR[:2], {}),
+    "fix-labels": (
+        f"{DATA} errors/findings.csv --min-probability 0.05 --out fixed.json",
+        (DATA, "errors/findings.csv", "fixed.json"),
+        {"min_probability": 0.05, **WRITE},
+    ),
+    "difficulty": (DATA, (DATA,), {}),
+    "make-noisy-dataset": (
+        f"{DATA} --rate 0.2 --out noisy.json",
+        (DATA, "noisy.json"),
+        {"rate": 0.2, **WRITE},
+    ),
+    "make-subset": (
+        f"{DATA} --fraction 0.2 --out subset.json",
+        (DATA, "subset.json"),
+        {"fraction": 0.2, **WRITE},
+    ),
+    "make-long-tail": (f"{DATA} --out tail.json", (DATA, "tail.json"), WRITE),
+}
+SETTINGS = {"detector.weights": "none", "schedule.steps": 20, "validation.min_score": 0.02}
+CHOSEN = " ".join(f"--set {key}={value}" for key, value in SETTINGS.items())
+NETWORKS = {
+    "train": (f"scenes --out run {CHOSEN}", ("scenes", "again"), {"settings": SETTINGS}),
+    "predict": ("run scenes --out found.json", ("run", "scenes"), {}),
+    "viz-bets": ("run --out bets", ("run",), {}),
+    "viz-detections": (
+        "--baseline nothing.json --method run --min-score 0 --out boxes",
+        (None, "nothing.json", "run"),
+        {"min_score": 0},
+    ),
+    "diagnose": ("run", ("run",), {}),
+    "study": (
+        f"benchmark --data scenes --out study --seeds 1 {CHOSEN}",
+        ("benchmark", "scenes", "study-again"),
+        {"seeds": 1, "settings": SETTINGS},
+    ),
+}
+
+
+def write_results(images, random):
+    truth = synthetic.labels(images, synthetic.zipf(80), random)
+    write_json(Path(DATA), to_coco(truth))
+    easy = synthetic.ease(truth, random)
+    for name, skill in zip("abc", (0.3, 0.35, 0.4), strict=True):
+        found = synthetic.detect(truth, easy, np.full(80, skill), random, 94)
+        write_detections(Path(f"{name}.json"), found, truth.image_ids, truth.category_ids)
+
+
+def write_images(images, random):
+    write_scenes(Path("scenes"), random, train=4 * images, val=images, size=480)
+    Path("nothing.json").write_text("[]")  # differs from a run, so that there are images to draw
+
+
+def costs(cases, write, images):
+    with TemporaryDirectory() as folder, chdir(folder):
+        write(images, np.random.default_rng(images))
+        for command, (line, given, options) in cases.items():
+            cost = measure(ours(command, *line.split()), repeats=1)
+            function = getattr(gamblerlab, command.replace("-", "_"))
+            began = time.perf_counter()
+            function(*given, **options)
+            yield command, cost.seconds, cost.gigabytes, time.perf_counter() - began
+
 
 def main():
-    random = np.random.default_rng(0)
-    truth = synthetic.labels(200, synthetic.zipf(20), random)
-    with TemporaryDirectory() as name:
-        data, one, other, out = (
-            Path(name, f"{each}.json") for each in ("data", "one", "other", "out")
-        )
-        write_json(data, to_coco(truth))
-        for file in (one, other):
-            found = synthetic.detect(truth, synthetic.ease(truth, random), np.zeros(20), random, 40)
-            write_detections(file, found, truth.image_ids, truth.category_ids)
-        sides, write = ["--baseline", one, "--method", other], ["--out", out, "--overwrite"]
-        cases = {
-            "evaluate": ([data, one], (data, one), {}),
-            "compare": ([data, *sides], (data, one, other), {}),
-            "correlate": (
-                [data, *sides, "--out", Path(name, "figures"), "--overwrite"],
-                (data, one, other),
-                {},
-            ),
-            "guesses": ([data, one, other], (data, [one, other]), {}),
-            "difficulty": ([data], (data,), {}),
-            "inspect": ([data], (data,), {}),
-            "make-noisy-dataset": ([data, "--rate", 0.2, *write], (data, out), {"rate": 0.2}),
-            "make-subset": ([data, "--fraction", 0.2, *write], (data, out), {"fraction": 0.2}),
-            "make-long-tail": ([data, *write], (data, out), {}),
-        }
-        print(f"{'':<20}first run   command  function")
-        print(f"{'--help':<29}{measure(ours('--help')).seconds:8.2f} s")
-        for command, (arguments, given, options) in cases.items():
-            os.environ["NUMBA_CACHE_DIR"] = str(Path(name, command))  # nothing compiled yet
-            first, later = (measure(ours(command, *arguments), repeats) for repeats in (1, 3))
-            function = getattr(gamblerlab, command.replace("-", "_"))
-            for _ in range(2):
-                began = time.perf_counter()
-                function(*given, **options, **({"overwrite": True} if out in given else {}))
-            seconds = first.seconds, later.seconds, time.perf_counter() - began
-            print(f"{command:<19}" + "".join(f"{each:8.2f} s" for each in seconds), flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--scored",
+        type=int,
+        nargs="*",
+        default=[200, 2000, 20_000],
+        help="images; the first size also warms up",
+    )
+    parser.add_argument("--decoded", type=int, nargs="*", default=[30, 300])
+    options = parser.parse_args()
+    logging.disable(logging.WARNING)
+    print(f"{'':<20}images   command    memory  function")
+    print(f"{'--help':<26}{measure(ours('--help')).seconds:8.2f} s")
+    for cases, write, sizes in (
+        (ANALYSES, write_results, options.scored),
+        (NETWORKS, write_images, options.decoded),
+    ):
+        for images in sizes:
+            for command, seconds, gigabytes, alone in costs(cases, write, images):
+                figures = f"{seconds:8.2f} s{gigabytes:7.2f} GB{alone:8.2f} s"
+                print(f"{command:<20}{images:6}{figures}", flush=True)
 
 
 if __name__ == "__main__":

@@ -137,16 +137,17 @@ class Torchvision:
 class Peer:
     """Starts from the weights of our own `players`."""
 
-    def __init__(self, state, classes, device, *, tuned):
+    def __init__(self, state, classes, hardware, *, tuned):
         self.detector = (Detectron2 if NAME == "detectron2" else Torchvision)(
             state.detector, classes
         )
         self.gambler, self.mean = copy.deepcopy(state.method.weighting.network), state.detector.mean
         self.gambler._project = lambda logits, conv: conv((logits.sigmoid() - 0.5) * 256).float()
-        self.classes, self.device, self.tuned = classes, device, tuned
+        self.classes, self.device = classes, hardware.device
+        self.autocast = tuned and hardware.precision == torch.bfloat16
         self.layout = torch.channels_last if tuned else torch.contiguous_format
         for network in (self.detector.model, self.gambler):
-            network.to(device, memory_format=self.layout)
+            network.to(self.device, memory_format=self.layout)
         learning = [each for each in self.detector.model.parameters() if each.requires_grad]
         self.optimizers = {
             "detector": torch.optim.SGD(learning, 1e-5, momentum=0.9, weight_decay=1e-4),
@@ -161,7 +162,7 @@ class Peer:
                 [x.permute(0, 2, 3, 1).reshape(len(x), -1, width) for x in levels], 1
             ).float()
 
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.tuned):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.autocast):
             with torch.set_grad_enabled(phase == "detector"):
                 logits, offsets, anchors, labels, boxes = self.detector(images, batch.targets)
             bets = self.gambler.bets(images, logits)

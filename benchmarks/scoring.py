@@ -1,7 +1,12 @@
 """Scoring against its peers at COCO val's size, and alone at LVIS val's."""
 
 import argparse
+import io
+import json
 import time
+from contextlib import redirect_stdout
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -60,6 +65,29 @@ def checks(pair):
     print(f"evaluate(): {checked:.3f} s, of which the checks add {checked / bare - 1:.1%}")
 
 
+def functions(pair):
+    """By turns in one process, once loaded, from the results file and from its records."""
+
+    def peer(name, results):
+        module = import_module(name)
+        truth = module.COCO(str(pair[0]))
+        scorer = module.COCOeval(truth, truth.loadRes(results), "bbox")
+        scorer.evaluate(), scorer.accumulate(), scorer.summarize()
+
+    scorers = {name: partial(peer, name) for name in ("hotcoco", "ultrafast_pycocotools")}
+    scorers["evaluate()"] = partial(gamblerlab.evaluate, pair[0])
+    for source, results in (("a file", str(pair[1])), ("memory", json.loads(pair[1].read_text()))):
+        seconds = {name: [] for name in scorers}
+        for name in list(scorers) * 6:
+            with redirect_stdout(io.StringIO()):
+                began = time.perf_counter()
+                scorers[name](results)
+                seconds[name].append(time.perf_counter() - began)
+        *peers, own = medians = [np.median(each[1:]) for each in seconds.values()]
+        times = ", ".join(map("{} {:.2f} s".format, scorers, medians))
+        print(f"From {source}: {times}: {min(peers) / own:.2f}x the speed")
+
+
 def leaderboard(folder, random):
     """Ten methods of three seeds, beside one comparison of two methods of one and of three."""
     truth = synthetic.labels(5000, synthetic.zipf(80), random)
@@ -91,6 +119,7 @@ def main():
             report(peer, cost)
         fastest = min(peers.values(), key=lambda cost: cost.seconds)
         report("evaluate", measure(ours("evaluate", *pair)), fastest)
+        functions(pair)
         checks(pair)
         peer = None if options.skip_bootstrap else measure(script(BOOTSTRAP, *files), repeats=1)
         if peer:

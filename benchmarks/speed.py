@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = "training inference loading reading scoring masks explain builders commands networks"
+NAMES = "training inference loading scoring masks explain builders commands crowding"
 
 if __name__ == "__main__":
     for name in NAMES.split():

@@ -1,11 +1,15 @@
 """Whole processes, timed side by side."""
 
+import compileall
 import os
 import statistics
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
+ROOT = Path(__file__).resolve().parents[1]
 # A fresh, small process starts each command, as a child's peak memory starts from its parent's.
 _MEASURE = """
 import resource, subprocess, sys, time
@@ -21,7 +25,15 @@ class Cost:
     gigabytes: float
 
 
+@cache
+def compile_sources(checkout):
+    """As installing does, and as it has done for the peers."""
+    for package in ("gamblerlab", "cli"):
+        compileall.compile_dir(checkout / package, quiet=2)
+
+
 def ours(*arguments):
+    compile_sources(ROOT)
     return [sys.executable, "-m", "gamblerlab_cli", *arguments]
 
 

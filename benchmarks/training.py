@@ -11,7 +11,6 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest import mock
 
 import numpy as np
 import torch
@@ -32,8 +31,7 @@ FROZEN = {"preset": "thesis-coco", "detector.frozen_stride": 4, "detector.frozen
 
 
 def contend(who, folder, classes, options):
-    if who != "gamblerlab":  # the peer borrows our loader, but has the allocator as it comes
-        mock.patch("gamblerlab.training.hardware._reuse_freed_memory").start()
+    """The peer borrows our loader and our allocator's settings."""
     sizes = dict.fromkeys(("input.image_size", "input.short_side"), options.size)
     settings = resolve(FROZEN | sizes | {"detector.weights": options.weights})
     hardware, dataset = choose_hardware(settings.runtime), load_dataset(folder)
@@ -50,7 +48,7 @@ def contend(who, folder, classes, options):
             return update(state, phase, batch, settings, hardware)["loss"]
     else:
         torch.backends.cudnn.allow_tf32 = True  # as torch comes
-        step = peer.Peer(state, classes, hardware.device, tuned=who != "float32").update
+        step = peer.Peer(state, classes, hardware, tuned=who == "tuned").update
         state = None
 
     first_loss = step("detector", next(batches))
@@ -76,13 +74,12 @@ def main():
     parser.add_argument("--cycles", type=int, default=20 if gpu else 2)
     parser.add_argument("--size", type=int, default=640)
     parser.add_argument("--weights", default="hub", help="or none, which downloads nothing")
-    parser.add_argument("--only", nargs="+", default=["float32", "autocast", "gamblerlab"])
+    parser.add_argument("--only", nargs="+", default=["plain", "tuned", "gamblerlab"])
     options = parser.parse_args()
     hardware = choose_hardware(resolve({}).runtime)
     print(f"gamblerlab on {hardware}, torch {torch.__version__}; the peer is {peer.NAME}'s network")
     if hardware.precision != torch.bfloat16:
-        print("There is no native bfloat16 here, so the comparison is in float32.")
-        options.only = [who for who in options.only if who != "autocast"]
+        print("There is no native bfloat16 here, so the tuned peer only has channels-last.")
     with TemporaryDirectory() as name:
         write_scenes(Path(name), np.random.default_rng(0), train=32, val=1, size=options.size)
         for classes in options.classes:

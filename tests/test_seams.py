@@ -33,10 +33,11 @@ class Doubled(Criterion):
         return box_losses(predictions, assignment.labels, assignment.boxes, "giou")
 
 
-def test_an_own_criterion_is_trained_on_bet_on_saved_and_resumed(scenes, tiny_run, tmp_path):
-    run = tmp_path / "run"
+def test_an_own_criterion_is_trained_on_bet_on_saved_and_resumed(scenes, tmp_path):
+    run, focal = tmp_path / "run", tmp_path / "focal"
     gamblerlab.train(scenes, run, settings=TINY, criterion=Doubled)
-    plain, doubled = (read_lines(each / "metrics.jsonl") for each in (tiny_run, run))
+    gamblerlab.train(scenes, focal, settings=TINY | {"loss.criterion": "focal"})
+    plain, doubled = (read_lines(each / "metrics.jsonl") for each in (focal, run))
     assert doubled[0]["uniform_winnings"] == pytest.approx(2 * plain[0]["uniform_winnings"])
     assert doubled[2]["class_loss"] == pytest.approx(2 * plain[2]["class_loss"])
     assert doubled[2]["box_loss"] == plain[2]["box_loss"]

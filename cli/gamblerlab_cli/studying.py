@@ -74,7 +74,7 @@ def study(
         Argument(
             metavar="NAME_OR_FILE...",
             help="A TOML file, or benchmark, smoothing, lambda, image-mode, "
-            "noise, subsets, long-tail or remedies. Several share their runs, "
+            "noise, subsets, long-tail, remedies or methods. Several share their runs, "
             "and get a folder each within --out.",
         ),
     ],

@@ -32,7 +32,8 @@ class Backbone(nn.Module):
     def __init__(self, name: str, weights: str, frozen_stride: int, frozen_norm: bool) -> None:
         super().__init__()
         self.body = _create(name, weights)
-        if timm.models.is_model_in_modules(name, ["resnet"]):
+        # With norms that learn, folding the few others gains little, and would change the rounding.
+        if timm.models.is_model_in_modules(name, ["resnet", *["mobilenetv3"] * frozen_norm]):
             fold_norms(self.body)
         speed_up_depthwise(self.body)
         sample = self.body(torch.zeros(_SAMPLE))

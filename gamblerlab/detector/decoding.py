@@ -4,13 +4,15 @@ import math
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms
+from torchvision.ops import batched_nms, box_iou
 
 from gamblerlab.detector.anchors import decode_boxes
 from gamblerlab.detector.interface import Predictions, per_anchor
 
 CANDIDATES_PER_LEVEL = 1000
 NMS_IOU = 0.5
+VOTING_IOU = 0.6
+_PAIRS = 1 << 22  # of boxes, whose overlaps are held at once
 
 
 def candidates_per_level(cap: int) -> int:
@@ -19,7 +21,7 @@ def candidates_per_level(cap: int) -> int:
 
 
 def decode(
-    predictions: Predictions, image: int, min_score: float, cap: int
+    predictions: Predictions, image: int, min_score: float, cap: int, *, voting: bool = False
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Boxes `(D, 4)` in the network's pixels, scores and classes, best first."""
     min_logit = math.log(min_score / (1 - min_score))
@@ -37,4 +39,18 @@ def decode(
         found.append((boxes, top.sigmoid(), index % logits.shape[1]))
     boxes, scores, classes = (torch.cat(parts) for parts in zip(*found, strict=True))
     keep = batched_nms(boxes, scores, classes, NMS_IOU)[:cap]
-    return boxes[keep], scores[keep], classes[keep]
+    kept = vote(keep, boxes, scores, classes) if voting and len(keep) else boxes[keep]
+    return kept, scores[keep], classes[keep]
+
+
+def vote(keep: Tensor, boxes: Tensor, scores: Tensor, classes: Tensor) -> Tensor:
+    """Box voting (Gidaris and Komodakis, 2015), with each vote weighted by its squared score.
+
+    A kept box becomes the mean of the boxes of its class that nearly coincide with it.
+    """
+    voted = []
+    for rows in keep.split(max(1, _PAIRS // len(boxes))):
+        voters = (box_iou(boxes[rows], boxes) > VOTING_IOU) & (classes[rows, None] == classes)
+        weights = voters.scatter_(1, rows[:, None], True) * scores.double().square()
+        voted.append(weights @ boxes.double() / weights.sum(dim=1, keepdim=True))
+    return torch.cat(voted).to(boxes.dtype)

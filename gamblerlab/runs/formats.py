@@ -68,9 +68,20 @@ _FIRST_SETTINGS = {
 }
 
 
+_FIRST_NAMES = [part + name for part, own in _FIRST_SETTINGS.items() for name in own.split()]
+
+
+def completed(config: Flat) -> Flat:
+    """A run's `config.toml` lacks the settings that came after it, and ran with their defaults.
+
+    A file that leaves out others is somebody's changes to a preset, and stays as it is.
+    """
+    return flatten(Settings()) | config if config.keys() >= set(_FIRST_NAMES) else config
+
+
 def as_first_digested(settings: Settings) -> list[Flat]:
     """The forms in which a study of version 1 may have digested these settings, to name a run."""
-    names = [part + name for part, own in _FIRST_SETTINGS.items() for name in own.split()]
+    names = _FIRST_NAMES
     if effective(settings).keys() - names:
         return []
     if not settings.gambler.enabled:

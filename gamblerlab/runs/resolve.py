@@ -12,7 +12,7 @@ import msgspec
 from gamblerlab.data.dataset import Dataset
 from gamblerlab.errors import InputError, unknown_name
 from gamblerlab.files import read_text
-from gamblerlab.runs.scaling import scale_input, scale_schedule
+from gamblerlab.runs.scaling import adapt_parts, scale_input, scale_schedule
 from gamblerlab.runs.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -127,9 +127,8 @@ def resolve(
     """The preset with the `chosen` values, and the rest scaled to suit them and the dataset."""
     preset, wanted = choose(chosen, presets)
     base = flatten(preset)
-    scaled = scale_schedule(preset, wanted, chosen, dataset) | scale_input(
-        preset, wanted, chosen, dataset
-    )
+    scaled = scale_schedule(preset, wanted, chosen, dataset) | adapt_parts(wanted)
+    scaled |= scale_input(preset, wanted, chosen, dataset)
     scaled = {
         key: value for key, value in scaled.items() if key not in chosen and value != base[key]
     }

@@ -64,3 +64,15 @@ def scale_input(
         "input.short_side": round(preset.input.short_side * size / preset.input.image_size),
         "input.crop": crop,
     }
+
+
+def adapt_parts(wanted: Settings) -> dict[str, Any]:
+    """A part of the preset that would undo another choice steps aside."""
+    adapted: dict[str, Any] = {}
+    if not wanted.input.crop:  # whole images were asked for
+        adapted["input.mosaic"] = 0.0
+    if wanted.loss.criterion == "quality-focal":
+        adapted["loss.alpha"] = 0.5
+    if wanted.detector.detectron2:  # which cannot vote, and must detect what we do once exported
+        adapted["validation.box_voting"] = False
+    return adapted

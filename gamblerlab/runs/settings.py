@@ -33,6 +33,8 @@ class InputSettings(Section, frozen=True):
     drop_empty: bool = False
     sampler: Literal["shuffle", "repeat-factor"] = "shuffle"
     repeat_threshold: Share = 0.001
+    mosaic: Share = 0.0
+    aim_at_rare: Share = 0.0
 
     def __post_init__(self) -> None:
         if self.min_short_side > self.short_side or (self.min_short_side and self.crop):
@@ -72,7 +74,7 @@ class ScheduleSettings(Section, frozen=True):
     steps: Positive = 90_000
     max_epochs: Count = 0
     batch_size: Annotated[int, Meta(ge=1, le=65_536)] = 16
-    optimizer: Literal["sgd", "adamw"] = "sgd"
+    optimizer: Literal["sgd", "adamw", "muon"] = "sgd"
     rate: Amount = 0.01
     backbone_factor: Amount = 1.0
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
@@ -107,6 +109,7 @@ class ValidationSettings(Section, frozen=True):
     max_detections: Count = 0
     fit_crowds: bool = False
     min_score: OpenShare = 0.05
+    box_voting: bool = False
 
 
 class RuntimeSettings(Section, frozen=True):

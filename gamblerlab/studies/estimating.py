@@ -22,6 +22,7 @@ _COSTLY = (
     "runtime.",
     "schedule.batch_size",
     "gambler.enabled",
+    "schedule.optimizer",
     "gambler.player",
     "gambler.width",
     "gambler.image_mode",

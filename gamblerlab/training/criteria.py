@@ -27,6 +27,10 @@ class Criterion(nn.Module, ABC):
     def box_losses(self, predictions: Predictions, assignment: Assignment) -> Tensor:
         """0 where the anchor is not foreground."""
 
+    def box_weights(self, predictions: Predictions, assignment: Assignment) -> Tensor | float:
+        """Factors for the box losses in the detector's own loss. A tipster bets without them."""
+        return 1.0
+
     def normaliser(self, foreground: Tensor) -> Tensor:
         """What both sums are divided by, given the whole batch's count of foreground anchors."""
         return foreground.clamp(min=1)

@@ -35,13 +35,15 @@ def detect(
     examples = Examples(files, settings.input, forgiving=lost is not None)
     batch_size = _CPU_BATCH if hardware.device.type == "cpu" else _GPU_BATCH
     draws, tables = hardware.world.shard(inference_draws(examples.sizes, batch_size)), {}
-    was_training, own_lost = detector.training, []
+    was_training, own_lost, rules = detector.training, [], settings.validation
     detector.eval()
     for batch in load_batches(examples, draws, hardware):
         with hardware.autocast():
             predictions = detector(detector.centre(batch.pixels, batch.sizes))
         for at, (index, size) in enumerate(zip(batch.indices, batch.sizes, strict=True)):
-            boxes, scores, classes = decode(predictions, at, settings.validation.min_score, cap)
+            boxes, scores, classes = decode(
+                predictions, at, rules.min_score, cap, voting=rules.box_voting
+            )
             table = torch.column_stack([boxes, scores, classes]).cpu().double().numpy()
             limits = np.tile(files[index].size, 2)
             table[:, :4] = (table[:, :4] * limits / np.tile(size, 2)).clip(0, limits)

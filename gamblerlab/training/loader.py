@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from itertools import count, islice
 from typing import Any
 
@@ -14,7 +15,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from gamblerlab.data.dataset import Dataset
+from gamblerlab.data.dataset import Dataset, Floats, Ints
 from gamblerlab.data.images import ImageFile, Size, read_image
 from gamblerlab.errors import InputError
 from gamblerlab.runs.settings import InputSettings
@@ -22,7 +23,13 @@ from gamblerlab.training.assigners import Targets
 from gamblerlab.training.distributed import World
 from gamblerlab.training.hardware import Hardware
 from gamblerlab.training.samplers import Sampler
-from gamblerlab.training.transforms import GREY, random_transform, resize_only
+from gamblerlab.training.transforms import (
+    GREY,
+    Transform,
+    random_tiles,
+    random_transform,
+    resize_only,
+)
 
 PAD_TO = 32
 # This keeps P6 two cells wide. On a CPU, torch gives a bfloat16 convolution of stride 2 arbitrary
@@ -31,7 +38,12 @@ MIN_PADDED = 96
 # A dataset that fits in this is kept shrunk. Its pixels depend on that, so this never changes.
 SHRUNK_BYTES = 1 << 30
 
-Draw = tuple[int, Sequence[int] | None]  # an image, and the seed of its augmentation if any
+# A mosaic's other images come from so many of the latest draws, and so need no decoding again.
+RECENT = 128
+
+Seed = Sequence[int]
+# An image; in training, the seed of its augmentation and three images to share a mosaic with.
+Draw = tuple[int, Seed | None, *tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -70,6 +82,15 @@ def padded_size(size: Size) -> Size:
     return width, height
 
 
+def _decoded(zoom: float, file: ImageFile, size: Size, *, shrink: bool) -> Image.Image:
+    """At about the largest size that zooming can ask for, or at its own if that is smaller."""
+    width, height = (round(side * zoom) for side in size)
+    image = read_image(file, (width, height))
+    if shrink and image.width > width:
+        return image.resize((width, height), Image.Resampling.BILINEAR)
+    return image
+
+
 class Examples:
     """Images at the network's size, with their usable boxes if `dataset` is given.
 
@@ -91,7 +112,11 @@ class Examples:
         self.boxes, self.classes = np.empty((0, 4)), np.empty(0, np.int64)
         self.starts = np.zeros(len(files) + 1, np.int64)
         self.cache: dict[int, Image.Image] = {}
-        self.shrink, self.room = False, 0
+        self.shrink, self.room = settings.mosaic > 0, 0
+        self.appeal: Floats | None = None  # of each box, to a crop
+        largest = 4 * settings.zoom**2 * max(map(math.prod, self.sizes), default=1)
+        held = min(4 * RECENT, int(SHRUNK_BYTES / largest)) if settings.mosaic and dataset else 0
+        self._recently_decoded = lru_cache(held)(partial(_decoded, settings.zoom))
         if dataset is None:
             return
         objects = dataset.objects[np.argsort(dataset.objects.image, kind="stable")]
@@ -101,34 +126,30 @@ class Examples:
         self.boxes = (boxes / limits)[usable]  # as fractions of the image
         self.classes = objects.category[usable]
         self.starts = np.searchsorted(objects.image[usable], np.arange(len(files) + 1))
+        if settings.aim_at_rare:
+            self.appeal = (1 / np.bincount(self.classes)[self.classes]) ** settings.aim_at_rare
 
     def keep_in_memory(self, room: int) -> None:
         """Decode only once the first images that fit in `room` bytes. For one thread alone."""
-        self.shrink = 4 * self.settings.zoom**2 * sum(map(math.prod, self.sizes)) <= SHRUNK_BYTES
+        self.shrink |= 4 * self.settings.zoom**2 * sum(map(math.prod, self.sizes)) <= SHRUNK_BYTES
         self.room = max(room, SHRUNK_BYTES)
 
     def __getitem__(self, order: tuple[list[Draw], World]) -> Batch:
         """One process's share of a batch, padded as the whole batch would be."""
         whole, world = order
-        sizes = [self._frame(index, seed) for index, seed in whole]
+        sizes = [self._frame(index, seed) for index, seed, *_ in whole]
         width, height = padded_size(np.max(sizes, axis=0).tolist())
         draws, sizes = world.shard(whole), world.shard(sizes)
         pixels = np.zeros((len(draws), height, width, 3), np.uint8)
-        labels, lost = [], []
-        for canvas, size, (index, seed) in zip(pixels, sizes, draws, strict=True):
-            try:
-                labels.append(self._draw(canvas, size, index, seed))
-            except InputError:
-                if not self.forgiving:
-                    raise
-                labels.append((self.boxes[:0], self.classes[:0]))
-                canvas[:] = GREY
-                lost.append(index)
+        labels, lost = [], list[int]()
+        for canvas, size, draw in zip(pixels, sizes, draws, strict=True):
+            tiles = [self._paint(canvas, *tile, lost) for tile in self._layout(size, draw)]
+            labels.append(list(map(np.concatenate, zip(*tiles, strict=True))))
         boxes, classes = (
             torch.from_numpy(np.concatenate(each)) for each in zip(*labels, strict=True)
         )
         return Batch(
-            [index for index, _ in draws],
+            [index for index, *_ in draws],
             torch.from_numpy(pixels).permute(0, 3, 1, 2),
             sizes,
             boxes.float(),
@@ -138,7 +159,7 @@ class Examples:
             lost,
         )
 
-    def _frame(self, index: int, seed: Sequence[int] | None) -> Size:
+    def _frame(self, index: int, seed: Seed | None) -> Size:
         if seed is None:
             return self.sizes[index]
         if not self.settings.min_short_side:
@@ -150,28 +171,53 @@ class Examples:
         )
 
     def _source(self, index: int) -> Image.Image:
-        """The image at the largest size that zooming can ask for, or at its own if smaller."""
         if index in self.cache:
             return self.cache[index]
-        width, height = (round(side * self.settings.zoom) for side in self.sizes[index])
-        image = read_image(self.files[index], (width, height))
-        if self.shrink and image.width > width:
-            image = image.resize((width, height), Image.Resampling.BILINEAR)
+        image = self._recently_decoded(self.files[index], self.sizes[index], shrink=self.shrink)
         if (size := 4 * math.prod(image.size)) <= self.room:
             self.cache[index], self.room = image, self.room - size
         return image
 
-    def _draw(self, canvas: Any, frame: Size, index: int, seed: Sequence[int] | None) -> Any:
-        """Paint one image into the top left of `canvas`, and return its boxes and classes."""
+    def _layout(self, frame: Size, draw: Draw) -> list[tuple[int, Size, Transform]]:
+        """Each image that the frame shows, with its top left there and its view.
+
+        A mosaic is given up if the drawn image's object needs more than the largest tile.
+        """
+        index, seed, *others = draw
+        if seed is None:
+            return [(index, (0, 0), resize_only(frame))]
+        size = frame if self.settings.min_short_side else self.sizes[index]
+        if self.settings.mosaic and others:
+            random = np.random.default_rng([*seed, 2])
+            (start, largest), *rest = random_tiles(frame, random)
+            lead = self._view(index, size, largest, np.random.default_rng(seed))
+            if random.random() < self.settings.mosaic and not lead.cuts_aim:
+                return [(index, start, lead)] + [
+                    (other, start, self._view(other, self.sizes[other], tile, random))
+                    for other, (start, tile) in zip(others, rest, strict=False)
+                ]
+        return [(index, (0, 0), self._view(index, size, frame, np.random.default_rng(seed)))]
+
+    def _view(self, index: int, size: Size, frame: Size, random: np.random.Generator) -> Transform:
         rows = slice(self.starts[index], self.starts[index + 1])
-        transform = resize_only(frame)
-        if seed is not None:
-            random = np.random.default_rng(seed)
-            size = frame if self.settings.min_short_side else self.sizes[index]
-            transform = random_transform(size, frame, self.boxes[rows], self.settings, random)
-        canvas[: frame[1], : frame[0]] = transform.paint(self._source(index))
-        boxes, keep = transform.place(self.boxes[rows])
-        return boxes[keep], self.classes[rows][keep]
+        appeal = None if self.appeal is None else self.appeal[rows]
+        return random_transform(size, frame, self.boxes[rows], self.settings, random, appeal)
+
+    def _paint(
+        self, canvas: Any, index: int, start: Size, view: Transform, lost: list[int]
+    ) -> tuple[Floats, Ints]:
+        """Paint one image into `canvas`, and return its boxes and classes there."""
+        rows = slice(self.starts[index], self.starts[index + 1])
+        tile = canvas[start[1] :, start[0] :][: view.frame[1], : view.frame[0]]
+        try:
+            tile[:] = view.paint(self._source(index))
+        except InputError:
+            if not self.forgiving:
+                raise
+            tile[:], rows = GREY, slice(0)
+            lost.append(index)
+        boxes, keep = view.place(self.boxes[rows])
+        return boxes[keep] + np.tile(start, 2), self.classes[rows][keep]
 
 
 def training_draws(
@@ -181,14 +227,19 @@ def training_draws(
 
     def batches() -> Iterator[list[Draw]]:
         waiting: dict[bool, list[Draw]] = {True: [], False: []}
+        recent: deque[int] = deque(maxlen=RECENT)
         for epoch in count():
             repeats: Counter[int] = Counter()
-            for index in sampler(np.random.default_rng([seed, stream, epoch])).tolist():
+            random = np.random.default_rng([seed, stream, epoch])
+            order = sampler(random).tolist()
+            for index, picks in zip(order, random.random((len(order), 3)).tolist(), strict=True):
+                recent.append(index)
+                others = [recent[int(pick * len(recent))] for pick in picks]
                 # An image that comes again within an epoch is augmented afresh.
                 place = index + 1 + repeats[index] * len(sizes)
                 repeats[index] += 1
                 wide = sizes[index][0] >= sizes[index][1]
-                waiting[wide].append((index, (seed, stream, epoch, place)))
+                waiting[wide].append((index, (seed, stream, epoch, place), *others))
                 if len(waiting[wide]) == batch_size:
                     yield waiting[wide]
                     waiting[wide] = []

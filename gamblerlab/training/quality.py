@@ -21,13 +21,13 @@ class QualityFocal(Focal):
     """Li and others, 2020: cross-entropy with the target, times `|p - target| ** gamma`."""
 
     def present(self, x: Tensor, target: Tensor) -> Tensor:
-        return (x.sigmoid() - target).abs() ** self.gamma * (softplus(x) - target * x)
+        return self.ratio * (x.sigmoid() - target).abs() ** self.gamma * (softplus(x) - target * x)
 
     def present_slope(self, x: Tensor, target: Tensor) -> Tensor:
         p = x.sigmoid()
         gap, entropy = p - target, softplus(x) - target * x
         by_weight = torch.where(gap == 0, 0, self.gamma * p * (1 - p) * entropy / gap)
-        return gap.abs() ** self.gamma * (gap + by_weight)
+        return self.ratio * gap.abs() ** self.gamma * (gap + by_weight)
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,10 @@ class _QualityCriterion(Criterion):
         return summed_over_classes(self.loss, predictions.logits, assignment.labels, ious)
 
     def box_losses(self, predictions: Predictions, assignment: Assignment) -> Tensor:
-        given = predictions, assignment.labels, assignment.boxes
-        return box_ious(*given) * box_losses(*given, self.box)
+        return box_losses(predictions, assignment.labels, assignment.boxes, self.box)
+
+    def box_weights(self, predictions: Predictions, assignment: Assignment) -> Tensor:
+        return box_ious(predictions, assignment.labels, assignment.boxes)
 
 
 class VarifocalCriterion(_QualityCriterion):
@@ -77,7 +79,9 @@ class QualityFocalCriterion(_QualityCriterion):
     mean_iou: Tensor
 
     def __init__(self, settings: LossSettings) -> None:
-        super().__init__(QualityFocal(1, 1, settings.gamma), settings.box)
+        absent = 2 * (1 - settings.alpha)  # the paper's loss is that of alpha 0.5
+        loss = QualityFocal(absent, 2 * settings.alpha / absent, settings.gamma)
+        super().__init__(loss, settings.box)
         self.register_buffer("mean_iou", torch.tensor(FIRST_IOU))
 
     def normaliser(self, foreground: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from gamblerlab.runs.settings import DetectorSettings, GamblerSettings, Schedule
 from gamblerlab.training.distributed import World
 from gamblerlab.training.hardware import Hardware
 from gamblerlab.training.method import Method, OwnParts, make_method
+from gamblerlab.training.muon import Muon, hidden_weights
 
 Phase = Literal["detector", "gambler"]
 PHASES: tuple[Phase, Phase] = ("detector", "gambler")
@@ -90,26 +91,25 @@ def make_state(
 
 
 def _detector_optimizer(detector: Detector, schedule: ScheduleSettings) -> torch.optim.Optimizer:
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    outputs = [detector.get_submodule(detector.class_layer), detector.box_head()[-1]]
+    hidden = hidden_weights(detector, outputs) if schedule.optimizer == "muon" else set()
+    groups: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
     for name, parameter in detector.named_parameters():
         if parameter.requires_grad:
-            factor = (
-                schedule.backbone_factor
-                if name.startswith(("backbone.", "model.backbone.bottom_up."))
-                else 1.0
-            )
+            in_backbone = name.startswith(("backbone.", "model.backbone.bottom_up."))
             # AdamW spares biases and norms by custom; the thesis's SGD decays all that learns.
-            spared = schedule.optimizer == "adamw" and parameter.ndim == 1
-            groups.setdefault((factor, 0 if spared else schedule.weight_decay), []).append(
-                parameter
-            )
+            spared = schedule.optimizer != "sgd" and parameter.ndim == 1
+            factor = schedule.backbone_factor if in_backbone else 1.0
+            key = factor, 0 if spared else schedule.weight_decay, parameter in hidden
+            groups.setdefault(key, []).append(parameter)
     listed = [
-        {"params": parameters, "factor": factor, "weight_decay": decay}
-        for (factor, decay), parameters in groups.items()
+        {"params": parameters, "factor": factor, "weight_decay": decay, "hidden": is_hidden}
+        for (factor, decay, is_hidden), parameters in groups.items()
     ]
     if schedule.optimizer == "sgd":
         return torch.optim.SGD(listed, momentum=schedule.momentum, fused=True)
-    return torch.optim.AdamW(listed, betas=(schedule.momentum, 0.999), fused=True)
+    kind = Muon if hidden else torch.optim.AdamW
+    return kind(listed, betas=(schedule.momentum, 0.999), fused=True)
 
 
 def learning_rate(settings: Settings, phase: Phase, step: int) -> float:

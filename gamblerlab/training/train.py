@@ -10,6 +10,7 @@ from gamblerlab.errors import InputError
 from gamblerlab.evaluation.evaluate import evaluate
 from gamblerlab.evaluation.scores import Evaluation
 from gamblerlab.files import PathLike
+from gamblerlab.runs.formats import completed
 from gamblerlab.runs.resolve import flatten, read_toml
 from gamblerlab.training.distributed import World
 from gamblerlab.training.job import Job, run_job
@@ -50,7 +51,7 @@ def train(
     `sampler(dataset)` a `Sampler`; see docs/extending.md.
     `detectron2_config` takes the network from detectron2; that file and its weights can run code.
     """
-    chosen = (read_toml(Path(config)) if config else {}) | flatten(settings or {})
+    chosen = (completed(read_toml(Path(config))) if config else {}) | flatten(settings or {})
     weights = None
     if detectron2_config:
         described, named = read_config(Path(detectron2_config))

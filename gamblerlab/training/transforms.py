@@ -1,5 +1,6 @@
 """Resizing, flipping, zooming and cropping an image together with its boxes."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from gamblerlab.runs.settings import InputSettings
 MIN_VISIBLE = 0.25  # share of a box that must stay in view for it to be learned
 AIMED = 0.8  # share of crops that are aimed at an object; the others fall anywhere
 GREY = 114
+SEAMS = (0.3, 0.7)  # where a mosaic may be cut, in shares of a side
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Transform:
     size: Ints
     corner: Ints
     flip: bool
+    cuts_aim: bool = False  # whether it was aimed at an object that does not fit
 
     def paint(self, image: Image.Image) -> NDArray[np.uint8]:
         """The frame's pixels, `(H, W, 3)`."""
@@ -48,17 +51,40 @@ def resize_only(size: Size) -> Transform:
 
 
 def random_transform(
-    size: Size, frame: Size, boxes: Floats, settings: InputSettings, random: np.random.Generator
+    size: Size,
+    frame: Size,
+    boxes: Floats,
+    settings: InputSettings,
+    random: np.random.Generator,
+    appeal: Floats | None = None,
 ) -> Transform:
-    """Most of an image is easy background, so crops around objects teach more per pixel."""
+    """Most of an image is easy background, so crops around objects teach more per pixel.
+
+    Objects are aimed at in proportion to their `appeal`, or else all alike.
+    """
     flip = settings.flip and random.random() < 0.5
     zoomed = (np.array(size) * settings.zoom ** random.uniform(-1, 1)).round().clip(1)
     slack = np.array(frame) - zoomed
-    corner = slack * random.random(2)
+    corner, cuts_aim = slack * random.random(2), False
     if len(boxes) and random.random() < AIMED:
-        box = boxes[random.integers(len(boxes))].reshape(2, 2) * zoomed
-        aimed = (np.array(frame) - (box[1] - box[0])) * random.random(2) - box[0]
-        corner = np.where(slack < 0, aimed.clip(slack, 0), corner)
+        chances = None if appeal is None else appeal / appeal.sum()
+        box = boxes[random.choice(len(boxes), p=chances)].reshape(2, 2) * zoomed
+        room = np.array(frame) - (box[1] - box[0])
+        aimed = room * random.random(2) - box[0]
+        corner, cuts_aim = np.where(slack < 0, aimed.clip(slack, 0), corner), bool(room.min() < 0)
     return Transform(
-        np.array(frame), zoomed.astype(np.int64), corner.round().astype(np.int64), flip
+        np.array(frame), zoomed.astype(np.int64), corner.round().astype(np.int64), flip, cuts_aim
     )
+
+
+def random_tiles(frame: Size, random: np.random.Generator) -> list[tuple[Size, Size]]:
+    """The top left and the size of each of a mosaic's four tiles, the largest first."""
+    width, height = frame
+    x, y = (np.array(frame) * random.uniform(*SEAMS, 2)).astype(int).tolist()
+    tiles = [
+        ((left, top), (right - left, bottom - top))
+        for left, right in ((0, x), (x, width))
+        for top, bottom in ((0, y), (y, height))
+        if left < right and top < bottom
+    ]
+    return sorted(tiles, key=lambda tile: -math.prod(tile[1]))

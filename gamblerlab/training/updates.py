@@ -95,9 +95,10 @@ def detector_objective(
     """Class loss + box loss, as the weighting has them."""
     scored = _score(state, state.learner, part, hardware, boxes=True)
     assert scored.box_losses is not None
+    weights = state.method.criterion.box_weights(scored.predictions, scored.assignment)
     figures = {
         "class_loss": scored.class_losses.sum() / scored.normaliser,
-        "box_loss": scored.box_losses.sum() / scored.normaliser,
+        "box_loss": (weights * scored.box_losses).sum() / scored.normaliser,
     }
     box_term = settings.loss.box_weight * figures["box_loss"]
     with torch.no_grad():

@@ -67,7 +67,9 @@ def test_wrong_names_and_wrong_weights(tmp_path):
         Backbone("test_resnet", str(tmp_path / "w.pth"), 0, False)
 
 
-@pytest.mark.parametrize("name", ["resnet18", "resnet26d", "seresnext26t_32x4d"])
+@pytest.mark.parametrize(
+    "name", ["resnet18", "resnet26d", "seresnext26t_32x4d", "mobilenetv4_conv_small", "fbnetv3_b"]
+)
 def test_folding_frozen_norms_changes_neither_features_nor_gradients(name):
     plain = timm.create_model(name, features_only=True).double().eval()
     for norm in plain.modules():
@@ -78,11 +80,13 @@ def test_folding_frozen_norms_changes_neither_features_nor_gradients(name):
     images = torch.randn(1, 3, 64, 64, dtype=torch.float64)
     outputs = [(folded(images), folded.body), (plain(images)[2:], plain)]
     ours, theirs = (
-        [*features, *torch.autograd.grad(features[-1].sum(), body.layer2[0].conv1.weight)]
+        [*features, *torch.autograd.grad(features[-1].sum(), next(body.parameters()))]
         for features, body in outputs
     )
     torch.testing.assert_close(ours, theirs)
-    assert folded.body.layer2[0].bn1(images) is images
+    norms = [each for each in folded.modules() if isinstance(each, torch.nn.BatchNorm2d)]
+    large = 3 + images.abs()  # which any activation leaves alone
+    torch.testing.assert_close(norms[-1](large), large)
 
 
 def test_only_slow_depthwise_convolutions_learn_in_float32():

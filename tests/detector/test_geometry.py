@@ -9,7 +9,7 @@ from gamblerlab.detector.anchors import (
     encode_boxes,
     grid_anchors,
 )
-from gamblerlab.detector.decoding import decode
+from gamblerlab.detector.decoding import decode, vote
 from gamblerlab.detector.interface import Predictions
 from gamblerlab.gambler.focal_loss import BACKGROUND, IGNORED
 from gamblerlab.training.assigners import MaxIoUAssigner, Targets
@@ -64,3 +64,12 @@ def test_decoding_finds_planted_detections_and_suppresses_within_a_class():
     assert boxes[0].tolist() == [52, 0, 116, 64]
     torch.testing.assert_close(scores, torch.tensor([3.0, 1.0]).sigmoid())
     assert len(decode(predictions, 0, 0.05, 1)[0]) == 1
+
+
+def test_box_voting_by_hand():
+    boxes = torch.tensor([[0.0, 0, 10, 10], [1, 0, 11, 10], [0, 1, 10, 11], [5, 0, 15, 10]])
+    boxes = torch.cat([boxes, torch.full((1, 4), 3.0)])  # an empty box overlaps nothing
+    scores, classes = torch.tensor([0.8, 0.4, 0.7, 0.6, 0.1]), torch.tensor([0, 0, 1, 0, 0])
+    voted = vote(torch.tensor([0, 2, 4]), boxes, scores, classes)
+    # Only the second box has the first's class and an IoU above 0.6. Its vote is 0.16 of 0.8.
+    torch.testing.assert_close(voted, torch.tensor([[0.2, 0, 10.2, 10], [0, 1, 10, 11], [3] * 4]))

@@ -92,6 +92,20 @@ def test_mistakes(assignment, message):
         resolve(parse_assignments([assignment]))
 
 
+@pytest.mark.parametrize(
+    ("chosen", "key", "expected"),
+    [
+        ({"input.crop": 0}, "input.mosaic", 0),
+        ({"input.crop": 0, "input.mosaic": 0.5}, "input.mosaic", 0.5),
+        ({"preset": "thesis-coco", "loss.criterion": "quality-focal"}, "loss.alpha", 0.5),
+        ({"loss.alpha": 0.3}, "loss.alpha", 0.3),
+        ({"detector.weights": "none"}, "detector.frozen_norm", False),
+    ],
+)
+def test_a_part_of_the_preset_steps_aside_for_a_choice(chosen, key, expected):
+    assert flatten(resolve(chosen))[key] == expected
+
+
 def dataset_of(folder, images, side):
     boxes = [(image, 1, (0, 0, side, 10)) for image in range(images)]
     return load_dataset(write(folder / "a.json", coco(boxes, range(images))))
@@ -102,7 +116,7 @@ def test_a_small_dataset_gets_fewer_steps_unless_they_are_chosen(tmp_path):
     steps = [
         resolve({}, dataset_of(tmp_path, images, 10)).schedule.steps for images in (2, 200, 9000)
     ]
-    assert steps == [most / 4, 40 * 200 / 8, most]
+    assert steps == [most / 4, 32 * 200 / 8, most]
     assert resolve({"schedule.steps": 5000}, dataset_of(tmp_path, 2, 10)).schedule.steps == 5000
 
 

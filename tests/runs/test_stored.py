@@ -79,6 +79,14 @@ def test_a_setting_at_its_default_is_no_part_of_a_runs_identity():
     assert not {"preset", "loss.gamma", "runtime.keep"} & own.keys()
 
 
+def test_a_stored_runs_config_repeats_that_run_and_not_todays_preset(stored, tmp_path):
+    run, chosen = RunFolder(stored / "gambler"), {"schedule.steps": 1}
+    gamblerlab.train(stored / "scenes", tmp_path / "again", config=run.config, settings=chosen)
+    again = RunFolder(tmp_path / "again").settings
+    assert resolve.flatten(again) == resolve.flatten(run.settings) | chosen
+    assert formats.completed({"seed": 3}) == {"seed": 3}
+
+
 def test_the_defaults_have_not_changed():
     pinned = resolve.read_toml(STORED.parent / "defaults.toml")
     assert resolve.build(pinned) == Settings()

@@ -81,6 +81,25 @@ def test_sharing_out_a_batch_gives_the_same_updates(uneven, tmp_path, devices, p
     assert_same_training(tmp_path / "run", alone)
 
 
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"loss.criterion": "quality-focal", "loss.assigner": "atss", "gambler.player": "loss"},
+        {"loss.criterion": "ghm", "input.sampler": "repeat-factor", "gambler.enabled": False},
+    ],
+)
+def test_published_methods_and_mosaics_give_the_same_updates_in_two_processes(
+    scenes, tmp_path, parts
+):
+    chosen = PLAIN | parts | {"gambler.lambda": 1, "input.crop": 96, "input.mosaic": 1}
+    chosen |= {"schedule.steps": 3, "input.repeat_threshold": 0.9}
+    for devices in (1, 2):
+        train(scenes, tmp_path / str(devices), settings=chosen, devices=devices)
+    ours, theirs = (open_checkpoint(tmp_path / name).tensors("") for name in "12")
+    assert any(name.startswith("criterion.") for name in ours)
+    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-5)
+
+
 def test_torchrun(uneven, tmp_path, monkeypatch):
     labels, weighting, alone = uneven
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")

@@ -81,7 +81,7 @@ def test_streams_cover_every_image_keep_shapes_apart_and_restart_anywhere():
             islice(training_draws(Shuffle(len(sizes)), sizes, 2, seed, stream, start), count)
         )
 
-    indices = np.array([[index for index, _ in batch] for batch in first(5)])
+    indices = np.array([[index for index, *_ in batch] for batch in first(5)])
     assert sorted(indices.flat) == list(range(10))
     assert ((indices < 6).sum(axis=1) != 1).all()
     assert first(12)[7:] == first(5, start=7)

@@ -23,7 +23,7 @@ from gamblerlab.training.method import make_sampler
 from gamblerlab.training.quality import QualityFocalCriterion, VarifocalCriterion
 from support import TINY, coco, read_lines, write, write_image
 
-GIOU, CLASSES = LossSettings(box="giou"), 4
+GIOU, CLASSES = LossSettings(box="giou", alpha=0.5), 4
 GRIDS = [[12, 12], [6, 6], [3, 3], [2, 2], [1, 1]]
 ANCHORS = grid_anchors(anchor_shapes(24.0, (1.0, 1.4), (1.0,)), GRIDS)
 
@@ -50,7 +50,9 @@ def test_losses_worked_by_hand():
     )
     assert quality.class_losses(*case).item() == pytest.approx((0.3**2 + 0.5**2) * math.log(2))
     assert varifocal.class_losses(*case).item() == pytest.approx((0.8 + 0.75 / 4) * math.log(2))
-    assert quality.box_losses(*case).item() == pytest.approx(0.8 * 0.2)
+    assert (quality.box_weights(*case), quality.box_losses(*case)) == pytest.approx((0.8, 0.2))
+    leaning = QualityFocalCriterion(LossSettings(alpha=0.25)).class_losses(*case)
+    assert leaning.item() == pytest.approx((0.5 * 0.3**2 + 1.5 * 0.5**2) * math.log(2))
     quality.remember(quality.observe(*case))
     assert quality.normaliser(torch.tensor(100)).item() == pytest.approx(53)
     assert harmonized.class_losses(*case).item() == 0

@@ -147,7 +147,7 @@ def test_bfloat16_gradients_follow_float32_on_the_narrowest_image(scenes):
 
 @pytest.mark.parametrize("phase", ["detector", "gambler"])
 def test_each_update_moves_only_its_own_network(scenes, phase):
-    settings, hardware, state, batches = table(scenes, TINY)
+    settings, hardware, state, batches = table(scenes, TINY | {"loss.criterion": "focal"})
     networks = {"detector": state.detector, "gambler": state.method.weighting.network}
     before = {name: copy.deepcopy(network.state_dict()) for name, network in networks.items()}
     calls, weight_gradients = [], set()

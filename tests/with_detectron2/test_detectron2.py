@@ -24,7 +24,7 @@ from gamblerlab.gambler import anchor_losses
 from gamblerlab.runs.settings import DetectorSettings
 from gamblerlab.training.assigners import MaxIoUAssigner, Targets
 from gamblerlab.training.checkpoints import open_checkpoint
-from support import read, write
+from support import read, read_lines, write
 
 CLASSES = 5
 CONFIG = f"""
@@ -151,6 +151,22 @@ def test_starting_from_detectron2_weights_and_resuming(run, scenes, config_file,
     assert read(tmp_path / "run/results.json") == read(run / "results.json")
     (tmp_path / "run/evaluation.json").unlink()
     assert train(scenes, tmp_path / "run", resume=True).to_json() == read(run / "evaluation.json")
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"preset": "small", "input.crop": 96},
+        {"loss.criterion": "varifocal", "loss.assigner": "atss"},
+        {"loss.criterion": "ghm", "gambler.player": "tipster"},
+    ],
+)
+def test_the_published_methods_train_its_network(scenes, config_file, tmp_path, parts):
+    chosen = SETTINGS | parts | {"schedule.steps": 3}
+    train(scenes, tmp_path / "run", settings=chosen, detectron2_config=config_file)
+    last = read_lines(tmp_path / "run/metrics.jsonl")[-1]
+    assert min(last["class_loss"], last["box_loss"], last["gradient_norm"]) > 0
+    assert not open_checkpoint(tmp_path / "run").header.settings.validation.box_voting
 
 
 def test_mistakes(run, scenes, config_file, tmp_path):

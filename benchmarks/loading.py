@@ -14,8 +14,9 @@ from gamblerlab import load_dataset
 from gamblerlab.data.locate import find_images
 from gamblerlab.data.scenes import write_scenes
 from gamblerlab.runs.settings import InputSettings, RuntimeSettings
+from gamblerlab.training.draws import training_draws
 from gamblerlab.training.hardware import choose_hardware
-from gamblerlab.training.loader import Examples, load_batches, training_draws
+from gamblerlab.training.loader import Examples, load_batches
 from gamblerlab.training.samplers import Shuffle
 
 BATCHES, BATCH_SIZE = 30, 16

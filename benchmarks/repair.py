@@ -26,7 +26,10 @@ def main():
     noisy, fixed = out / "noisy.json", out / "fixed.json"
     gamblerlab.make_noisy_dataset(data, noisy, rate=options.rate, overwrite=True)
     errors = gamblerlab.find_label_errors(
-        noisy, work=out, noise_logs=noisy.with_suffix(".changes.csv")
+        noisy,
+        work=out,
+        noise_logs=noisy.with_suffix(".changes.csv"),
+        settings={"preset": "thesis-small"},
     )
     errors.save(out / "errors", overwrite=True)
     findings = out / "errors/findings.csv"

@@ -32,13 +32,13 @@ from gamblerlab.training.checkpoints import (
     restore_weights,
     without_download,
 )
+from gamblerlab.training.draws import training_draws
 from gamblerlab.training.hardware import Hardware, choose_hardware
 from gamblerlab.training.loader import (
     Batch,
     Examples,
     inference_draws,
     load_batches,
-    training_draws,
 )
 from gamblerlab.training.samplers import Shuffle
 from gamblerlab.training.state import TrainState, make_state

@@ -13,6 +13,7 @@ DESIGN = Design(
     title="The Gambler against the baseline, on generated scenes",
     arms={"baseline": {"gambler.enabled": False}, "gambler": {}},
     settings={
+        "preset": "thesis-small",
         "input.image_size": 96,
         "input.crop": 0,
         "detector.backbone": "mobilenetv4_conv_small_050",

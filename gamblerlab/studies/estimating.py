@@ -8,8 +8,9 @@ from gamblerlab.runs.resolve import build, flatten
 from gamblerlab.runs.settings import Settings
 from gamblerlab.training.checkpoints import without_download
 from gamblerlab.training.data import TrainingData
+from gamblerlab.training.draws import training_draws
 from gamblerlab.training.hardware import choose_hardware
-from gamblerlab.training.loader import Examples, load_batches, training_draws
+from gamblerlab.training.loader import Examples, load_batches
 from gamblerlab.training.samplers import Shuffle
 from gamblerlab.training.state import Phase, make_state
 from gamblerlab.training.updates import update

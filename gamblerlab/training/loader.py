@@ -1,28 +1,27 @@
 """Batches of images and boxes. Each is a pure function of the seed and its place in its stream."""
 
 import math
-from collections import Counter, deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 
 import msgspec
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from gamblerlab.data.dataset import Dataset, Floats, Ints
-from gamblerlab.data.images import ImageFile, Size, read_image
+from gamblerlab.data.images import ImageFile, Size
 from gamblerlab.errors import InputError
 from gamblerlab.runs.settings import InputSettings
 from gamblerlab.training.assigners import Targets
+from gamblerlab.training.decoded import DecodedImages
 from gamblerlab.training.distributed import World
+from gamblerlab.training.draws import RECENT, Draw, Seed
 from gamblerlab.training.hardware import Hardware
-from gamblerlab.training.samplers import Sampler
 from gamblerlab.training.transforms import (
     GREY,
     Transform,
@@ -35,15 +34,6 @@ PAD_TO = 32
 # This keeps P6 two cells wide. On a CPU, torch gives a bfloat16 convolution of stride 2 arbitrary
 # weight gradients when its input is one cell wide.
 MIN_PADDED = 96
-# A dataset that fits in this is kept shrunk. Its pixels depend on that, so this never changes.
-SHRUNK_BYTES = 1 << 30
-
-# A mosaic's other images come from so many of the latest draws, and so need no decoding again.
-RECENT = 128
-
-Seed = Sequence[int]
-# An image; in training, the seed of its augmentation and three images to share a mosaic with.
-Draw = tuple[int, Seed | None, *tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -82,15 +72,6 @@ def padded_size(size: Size) -> Size:
     return width, height
 
 
-def _decoded(zoom: float, file: ImageFile, size: Size, *, shrink: bool) -> Image.Image:
-    """At about the largest size that zooming can ask for, or at its own if that is smaller."""
-    width, height = (round(side * zoom) for side in size)
-    image = read_image(file, (width, height))
-    if shrink and image.width > width:
-        return image.resize((width, height), Image.Resampling.BILINEAR)
-    return image
-
-
 class Examples:
     """Images at the network's size, with their usable boxes if `dataset` is given.
 
@@ -111,12 +92,9 @@ class Examples:
         self.frames = [(min(width, crop), min(height, crop)) for width, height in self.sizes]
         self.boxes, self.classes = np.empty((0, 4)), np.empty(0, np.int64)
         self.starts = np.zeros(len(files) + 1, np.int64)
-        self.cache: dict[int, Image.Image] = {}
-        self.shrink, self.room = settings.mosaic > 0, 0
         self.appeal: Floats | None = None  # of each box, to a crop
-        largest = 4 * settings.zoom**2 * max(map(math.prod, self.sizes), default=1)
-        held = min(4 * RECENT, int(SHRUNK_BYTES / largest)) if settings.mosaic and dataset else 0
-        self._recently_decoded = lru_cache(held)(partial(_decoded, settings.zoom))
+        latest = 4 * RECENT if settings.mosaic and dataset else 0  # two streams, and their overlap
+        self.images = DecodedImages(files, self.sizes, settings.zoom, latest)
         if dataset is None:
             return
         objects = dataset.objects[np.argsort(dataset.objects.image, kind="stable")]
@@ -129,11 +107,6 @@ class Examples:
         if settings.aim_at_rare:
             self.appeal = (1 / np.bincount(self.classes)[self.classes]) ** settings.aim_at_rare
 
-    def keep_in_memory(self, room: int) -> None:
-        """Decode only once the first images that fit in `room` bytes. For one thread alone."""
-        self.shrink |= 4 * self.settings.zoom**2 * sum(map(math.prod, self.sizes)) <= SHRUNK_BYTES
-        self.room = max(room, SHRUNK_BYTES)
-
     def __getitem__(self, order: tuple[list[Draw], World]) -> Batch:
         """One process's share of a batch, padded as the whole batch would be."""
         whole, world = order
@@ -143,7 +116,9 @@ class Examples:
         pixels = np.zeros((len(draws), height, width, 3), np.uint8)
         labels, lost = [], list[int]()
         for canvas, size, draw in zip(pixels, sizes, draws, strict=True):
-            tiles = [self._paint(canvas, *tile, lost) for tile in self._layout(size, draw)]
+            # A mosaic's images are used again, so they are worth shrinking first.
+            shrink = self.settings.mosaic > 0 and draw[1] is not None
+            tiles = [self._paint(canvas, *tile, shrink, lost) for tile in self._layout(size, draw)]
             labels.append(list(map(np.concatenate, zip(*tiles, strict=True))))
         boxes, classes = (
             torch.from_numpy(np.concatenate(each)) for each in zip(*labels, strict=True)
@@ -169,14 +144,6 @@ class Examples:
         return fitted_size(
             self.files[index].size, msgspec.structs.replace(self.settings, short_side=side)
         )
-
-    def _source(self, index: int) -> Image.Image:
-        if index in self.cache:
-            return self.cache[index]
-        image = self._recently_decoded(self.files[index], self.sizes[index], shrink=self.shrink)
-        if (size := 4 * math.prod(image.size)) <= self.room:
-            self.cache[index], self.room = image, self.room - size
-        return image
 
     def _layout(self, frame: Size, draw: Draw) -> list[tuple[int, Size, Transform]]:
         """Each image that the frame shows, with its top left there and its view.
@@ -204,13 +171,13 @@ class Examples:
         return random_transform(size, frame, self.boxes[rows], self.settings, random, appeal)
 
     def _paint(
-        self, canvas: Any, index: int, start: Size, view: Transform, lost: list[int]
+        self, canvas: Any, index: int, start: Size, view: Transform, shrink: bool, lost: list[int]
     ) -> tuple[Floats, Ints]:
         """Paint one image into `canvas`, and return its boxes and classes there."""
         rows = slice(self.starts[index], self.starts[index + 1])
         tile = canvas[start[1] :, start[0] :][: view.frame[1], : view.frame[0]]
         try:
-            tile[:] = view.paint(self._source(index))
+            tile[:] = view.paint(self.images.get(index, shrink=shrink))
         except InputError:
             if not self.forgiving:
                 raise
@@ -218,33 +185,6 @@ class Examples:
             lost.append(index)
         boxes, keep = view.place(self.boxes[rows])
         return boxes[keep] + np.tile(start, 2), self.classes[rows][keep]
-
-
-def training_draws(
-    sampler: Sampler, sizes: Sequence[Size], batch_size: int, seed: int, stream: int, start: int
-) -> Iterator[list[Draw]]:
-    """Endless batches from number `start` on; wide and tall images apart, to pad less."""
-
-    def batches() -> Iterator[list[Draw]]:
-        waiting: dict[bool, list[Draw]] = {True: [], False: []}
-        recent: deque[int] = deque(maxlen=RECENT)
-        for epoch in count():
-            repeats: Counter[int] = Counter()
-            random = np.random.default_rng([seed, stream, epoch])
-            order = sampler(random).tolist()
-            for index, picks in zip(order, random.random((len(order), 3)).tolist(), strict=True):
-                recent.append(index)
-                others = [recent[int(pick * len(recent))] for pick in picks]
-                # An image that comes again within an epoch is augmented afresh.
-                place = index + 1 + repeats[index] * len(sizes)
-                repeats[index] += 1
-                wide = sizes[index][0] >= sizes[index][1]
-                waiting[wide].append((index, (seed, stream, epoch, place), *others))
-                if len(waiting[wide]) == batch_size:
-                    yield waiting[wide]
-                    waiting[wide] = []
-
-    return islice(batches(), start, None)
 
 
 def inference_draws(sizes: Sequence[Size], batch_size: int) -> list[list[Draw]]:

@@ -22,8 +22,9 @@ from gamblerlab.runs.settings import Settings
 from gamblerlab.training.checkpoints import prune, save_checkpoint
 from gamblerlab.training.data import TrainingData
 from gamblerlab.training.detection import detect
+from gamblerlab.training.draws import training_draws
 from gamblerlab.training.hardware import Hardware, room_for_images
-from gamblerlab.training.loader import Batch, Examples, load_batches, training_draws
+from gamblerlab.training.loader import Batch, Examples, load_batches
 from gamblerlab.training.logs import RunLog
 from gamblerlab.training.lost_images import note_lost, refuse_many
 from gamblerlab.training.samplers import Sampler
@@ -50,7 +51,7 @@ class Trainer:
         self.examples = Examples(data.files, settings.input, data.train, forgiving=True)
         self.lost: set[int] = set()  # of the training images
         if hardware.workers == 0:
-            self.examples.keep_in_memory(room_for_images())
+            self.examples.images.keep(room_for_images())
         self.sampler = sampler
         state.distribute(self.world)
 

@@ -12,7 +12,7 @@ from gamblerlab.gambler.reference_bets import best_bet, foreground_bet
 from gamblerlab.inference import probing
 from gamblerlab.plots import bets as plots
 from gamblerlab.runs.resolve import build, flatten
-from gamblerlab.training.loader import training_draws
+from gamblerlab.training.draws import training_draws
 from gamblerlab.training.samplers import Shuffle
 from gamblerlab.training.updates import detector_objective, micro_batches
 from support import TINY, coco, read, write, write_image

@@ -9,10 +9,11 @@ from PIL import Image
 from gamblerlab import load_dataset
 from gamblerlab.data.locate import find_images
 from gamblerlab.runs.settings import InputSettings, RuntimeSettings
-from gamblerlab.training import loader
+from gamblerlab.training import decoded
 from gamblerlab.training.distributed import World
+from gamblerlab.training.draws import training_draws
 from gamblerlab.training.hardware import choose_hardware
-from gamblerlab.training.loader import Examples, fitted_size, load_batches, training_draws
+from gamblerlab.training.loader import Examples, fitted_size, load_batches
 from gamblerlab.training.samplers import Shuffle
 from support import coco, write, write_image
 
@@ -41,7 +42,7 @@ def test_boxes_stay_on_their_objects_in_every_view(tmp_path, crop, cached):
         tmp_path, coco([(1, 2, (100, 210, 240, 190))], size=picture.size), settings
     )
     if cached:
-        examples.keep_in_memory(0)
+        examples.images.keep(0)
     corners = set()
     for seed in [None, *([at] for at in range(60))]:
         batch = examples[[(0, seed)], World()]
@@ -53,14 +54,14 @@ def test_boxes_stay_on_their_objects_in_every_view(tmp_path, crop, cached):
 
 
 def test_a_dataset_too_large_for_memory_is_kept_in_part_and_looks_the_same(scenes, monkeypatch):
-    monkeypatch.setattr(loader, "SHRUNK_BYTES", 0)
+    monkeypatch.setattr(decoded, "SHRUNK_BYTES", 0)
     dataset, settings = load_dataset(scenes), InputSettings(image_size=40, short_side=0, zoom=1.3)
     plain, kept = (Examples(find_images(dataset), settings, dataset) for _ in range(2))
-    kept.keep_in_memory(3 * 4 * plain.files[0].size[0] * plain.files[0].size[1])
+    kept.images.keep(3 * 4 * plain.files[0].size[0] * plain.files[0].size[1])
     for seed in range(3):
         order = [(at, [seed, at]) for at in range(6)], World()
         assert torch.equal(kept[order].pixels, plain[order].pixels)
-    assert (list(kept.cache), plain.cache) == ([0, 1, 2], {})
+    assert (list(kept.images.kept), plain.images.kept) == ([0, 1, 2], {})
 
 
 def test_crowds_and_empty_boxes_are_dropped_and_overhanging_ones_clipped(tmp_path):

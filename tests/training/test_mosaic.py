@@ -7,9 +7,10 @@ from PIL import Image
 from gamblerlab import load_dataset
 from gamblerlab.data.locate import find_images
 from gamblerlab.runs.settings import InputSettings
-from gamblerlab.training import loader
+from gamblerlab.training import decoded
 from gamblerlab.training.distributed import World
-from gamblerlab.training.loader import Examples, training_draws
+from gamblerlab.training.draws import training_draws
+from gamblerlab.training.loader import Examples
 from support import coco, write
 
 MOSAIC = {"image_size": 200, "short_side": 0, "crop": 96, "zoom": 1.3, "mosaic": 1.0}
@@ -53,14 +54,14 @@ def test_a_broken_image_costs_only_its_own_tile(tmp_path):
 
 
 def test_the_other_images_are_the_samplers_and_are_not_decoded_again(tmp_path, monkeypatch):
-    decoded, read_image = [], loader.read_image
+    opened, read_image = [], decoded.read_image
     monkeypatch.setattr(
-        loader, "read_image", lambda file, size: decoded.append(file) or read_image(file, size)
+        decoded, "read_image", lambda file, size: opened.append(file) or read_image(file, size)
     )
     examples = squares(tmp_path, 16)
     draws = training_draws(lambda random: np.array([3, 1]), examples.frames, 2, 0, 0, 0)
     seen = {each for own in islice(draws, 9) for each in examples[own, World()].classes.tolist()}
-    assert (seen, len(decoded)) == ({1, 3}, 2)
+    assert (seen, len(opened)) == ({1, 3}, 2)
 
 
 @pytest.mark.parametrize(("power", "share"), [(0, 0.1), (0.5, 0.25), (1, 0.5)])
@@ -70,6 +71,17 @@ def test_crops_are_aimed_at_rare_classes_by_the_power_of_their_rarity(tmp_path, 
     dataset = load_dataset(write(tmp_path / "a.json", coco(boxes, size=(2000, 40))))
     settings = InputSettings(image_size=2000, crop=32, aim_at_rare=power)
     examples = Examples(find_images(dataset), settings, dataset)
-    examples.keep_in_memory(0)
+    examples.images.keep(0)
     batch = examples[[(0, [seed]) for seed in range(1000)], World()]
     assert int(batch.classes.sum()) / 800 == pytest.approx(share, abs=0.05)  # 80% are aimed
+
+
+def test_prediction_sees_the_same_pixels_with_mosaics_as_without(scenes):
+    dataset = load_dataset(scenes)
+    one, other = (
+        Examples(
+            find_images(dataset), InputSettings(image_size=40, zoom=1.3, mosaic=share), dataset
+        )
+        for share in (0, 1)
+    )
+    assert one[[(0, None)], World()].pixels.equal(other[[(0, None)], World()].pixels)

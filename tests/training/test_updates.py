@@ -8,8 +8,9 @@ from gamblerlab import load_dataset
 from gamblerlab.data.locate import find_images
 from gamblerlab.gambler import focal_loss
 from gamblerlab.runs.resolve import resolve
+from gamblerlab.training.draws import training_draws
 from gamblerlab.training.hardware import choose_hardware
-from gamblerlab.training.loader import Examples, load_batches, training_draws
+from gamblerlab.training.loader import Examples, load_batches
 from gamblerlab.training.samplers import Shuffle
 from gamblerlab.training.state import learning_rate, make_state
 from gamblerlab.training.updates import (

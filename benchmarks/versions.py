@@ -103,6 +103,7 @@ def main():
         if not (root / "voc").exists():
             fill(root)
         for name in ("voc", "yolo"):
+            wait(checkouts[0], root / name, temporary)  # so that both find the files in memory
             for when in ("first", "again"):
                 other, own = (wait(each, root / name, temporary) for each in checkouts)
                 print(f"{name}, {when}: {other:.1f} s, and here {own:.1f} s: {other / own:.2f}x")

@@ -38,7 +38,7 @@ def test_a_weighting_by_import_path(scenes, tmp_path, monkeypatch, place):
     for line in read_lines(tmp_path / "run/metrics.jsonl"):
         assert line["winnings"] > 0
         assert line["loss"] == pytest.approx(
-            line["class_loss"] + 2.5 * line["box_loss"] + line["winnings"]
+            line["class_loss"] + 2 * line["box_loss"] + line["winnings"]
         )
     with pytest.raises(InputError, match="Cannot import"):
         train(scenes, tmp_path / "other", settings=TINY, weighting=f"{place}:Missing")

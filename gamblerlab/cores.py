@@ -13,7 +13,7 @@ def usable_cores() -> int:
     """The least of the affinity mask's cores and of every CPU quota above this process."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quotas = _limits("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
-    return min([allowed or 1, *(math.ceil(quota / period) for quota, period in quotas)])
+    return min([allowed or 1, *(math.ceil(own[0] / own[1]) for own in quotas if len(own) == 2)])
 
 
 def usable_memory() -> int:

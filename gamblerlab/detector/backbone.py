@@ -33,7 +33,8 @@ class Backbone(nn.Module):
         super().__init__()
         self.body = _create(name, weights)
         # With norms that learn, folding the few others gains little, and would change the rounding.
-        if timm.models.is_model_in_modules(name, ["resnet", *["mobilenetv3"] * frozen_norm]):
+        families = ["resnet", "mobilenetv3"] if frozen_norm else ["resnet"]
+        if timm.models.is_model_in_modules(name, families):
             fold_norms(self.body)
         speed_up_depthwise(self.body)
         sample = self.body(torch.zeros(_SAMPLE))

@@ -81,10 +81,9 @@ def completed(config: Flat) -> Flat:
 
 def as_first_digested(settings: Settings) -> list[Flat]:
     """The forms in which a study of version 1 may have digested these settings, to name a run."""
-    names = _FIRST_NAMES
-    if effective(settings).keys() - names:
+    if effective(settings).keys() - _FIRST_NAMES:
         return []
-    if not settings.gambler.enabled:
-        names = [name for name in names if not name.startswith("gambler.")]
+    playing = settings.gambler.enabled
+    names = [name for name in _FIRST_NAMES if playing or not name.startswith("gambler.")]
     flat = flatten(settings)
     return [{name: flat[name] for name in names} | {"preset": each} for each in _FIRST_PRESETS]

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 import numpy as np
 
-from gamblerlab.data.coco import Box, CategoryId, box_column
+from gamblerlab.data.coco import Box, CategoryId, box_column, column
 from gamblerlab.data.dataset import Floats, ImageId, Ints
 from gamblerlab.data.results.detections import Detections, RawDetections
 from gamblerlab.errors import InputError
@@ -159,7 +159,7 @@ def _columns(origin: str, pieces: Iterable[list[Any]], *, masks: bool) -> RawDet
                     [categories[each.category_id] for each in records], np.int64, len(records)
                 ),
                 _boxes_if_any(records) if masks else box_column(records),
-                np.fromiter([each.score for each in records], np.float64, len(records)),
+                column(records, "score", np.float64),
             )
         )
     image, category, xywh, score = map(np.concatenate, zip(*columns, strict=True))

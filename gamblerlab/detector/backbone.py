@@ -11,7 +11,7 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from torch import Tensor, nn
 
 from gamblerlab.caches import cache_folder, can_write
-from gamblerlab.detector.depthwise import speed_up_depthwise
+from gamblerlab.detector.convolutions import speed_up
 from gamblerlab.detector.folding import fold_norms
 from gamblerlab.errors import InputError, unknown_name
 
@@ -36,7 +36,7 @@ class Backbone(nn.Module):
         families = ["resnet", "mobilenetv3"] if frozen_norm else ["resnet"]
         if timm.models.is_model_in_modules(name, families):
             fold_norms(self.body)
-        speed_up_depthwise(self.body)
+        speed_up(self.body)
         sample = self.body(torch.zeros(_SAMPLE))
         info: Any = self.body.feature_info
         reductions, channels = info.reduction(), info.channels()

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gamblerlab.detector.anchors import STRIDES
+from gamblerlab.detector.convolutions import speed_up
 from gamblerlab.detector.decoding import NMS_IOU, candidates_per_level
 from gamblerlab.detector.interface import Detector
 from gamblerlab.errors import InputError
@@ -98,6 +99,7 @@ class Detectron2RetinaNet(Detector):
                 "box weights of 1, and RGB or BGR input."
             )
         super().__init__(torch.stack(list(anchors.cell_anchors)))
+        speed_up(model)
         self.config, self.model = config, model
         self.register_buffer("mean", self._in_other_order(model.pixel_mean[None]), persistent=False)
 

@@ -8,8 +8,7 @@ from itertools import pairwise
 from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
 
-from gamblerlab.detector.convolutions import rebuilt_as
-from gamblerlab.detector.depthwise import QuickConv
+from gamblerlab.detector.convolutions import QuickConv, rebuilt_as
 
 
 class _FoldedNorm(nn.BatchNorm2d):

@@ -8,6 +8,7 @@ from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastL
 
 from gamblerlab.detector.anchors import anchor_shapes
 from gamblerlab.detector.backbone import Backbone
+from gamblerlab.detector.convolutions import speed_up
 from gamblerlab.detector.interface import Detector, along_rows
 from gamblerlab.runs.settings import DetectorSettings
 
@@ -53,6 +54,7 @@ class RetinaNet(Detector):
             settings, self.anchors_per_cell * classes, -math.log((1 - PRIOR) / PRIOR)
         )
         self.regress = _head(settings, self.anchors_per_cell * 4, 0)
+        speed_up(self)
         self.class_layer = f"classify.{len(self.classify) - 1}"
         for name, value in zip(("mean", "std"), self.backbone.normalisation, strict=True):
             self.register_buffer(name, value)

@@ -10,14 +10,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
+from gamblerlab.detector.convolutions import QuickConv, keeps_grid
+
 _OUTSIDE = -1
 
 
 def is_local(layers: Sequence[nn.Module]) -> bool:
     """Whether these are ReLUs and plain 3 x 3 convolutions alone."""
     return all(
-        type(each) is nn.ReLU
-        or (type(each) is nn.Conv2d and each.weight.shape[1:] == (each.in_channels, 3, 3))
+        keeps_grid(each) if type(each) in (nn.Conv2d, QuickConv) else type(each) is nn.ReLU  # type: ignore[arg-type]
         for each in layers
     )
 

@@ -114,6 +114,7 @@ def main():
         help="images; the first size also warms up",
     )
     parser.add_argument("--decoded", type=int, nargs="*", default=[30, 300])
+    parser.add_argument("--skip", nargs="*", default=[], help="commands to leave out")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     print(f"{'':<20}images   command    memory  function")
@@ -122,8 +123,9 @@ def main():
         (ANALYSES, write_results, options.scored),
         (NETWORKS, write_images, options.decoded),
     ):
+        wanted = {name: case for name, case in cases.items() if name not in options.skip}
         for images in sizes:
-            for command, seconds, gigabytes, alone in costs(cases, write, images):
+            for command, seconds, gigabytes, alone in costs(wanted, write, images):
                 figures = f"{seconds:8.2f} s{gigabytes:7.2f} GB{alone:8.2f} s"
                 print(f"{command:<20}{images:6}{figures}", flush=True)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-import remedies
+import across
 from gamblerlab.plots import style, sweeps
 from gamblerlab.studies.design import read_design
 from gamblerlab.tables import write_csv
@@ -27,8 +27,8 @@ def keep(study):
 
 
 def draw(name, table):
-    if name == "remedies":
-        return remedies.draw(table)
+    if "dataset" in table:
+        return across.draw(table)
     design = read_design(name)
     return sweeps.study(table, design.sweep and design.sweep.over, next(iter(design.arms)))
 

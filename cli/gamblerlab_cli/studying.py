@@ -56,6 +56,9 @@ def demo(
         "demo"
     ),
     steps: Annotated[int, Option(min=1, metavar="N", help="Detector updates per run.")] = 250,
+    jobs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Runs at once. [default: up to three]")
+    ] = None,
     format: options.Format = options.Formats.PNG,
 ) -> None:
     """Run a small study on generated scenes, and write its report. Needs no download.
@@ -63,7 +66,7 @@ def demo(
     Example: gamblerlab demo --out demo
     """
     with explaining_stops(AGAIN):
-        findings = gamblerlab.demo(out, steps=steps, format=format).findings
+        findings = gamblerlab.demo(out, steps=steps, jobs=jobs, format=format).findings
     assert findings is not None
     _conclude({out: findings})
 
@@ -74,7 +77,7 @@ def study(
         Argument(
             metavar="NAME_OR_FILE...",
             help="A TOML file, or benchmark, smoothing, lambda, image-mode, "
-            "noise, subsets, long-tail, remedies or methods. Several share their runs, "
+            "noise, subsets, long-tail, remedies, recipe or methods. Several share their runs, "
             "and get a folder each within --out.",
         ),
     ],

@@ -7,25 +7,27 @@ Results differ from the direct sums by a few parts in a million of their typical
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+
+from gamblerlab.data.dataset import Floats
 
 TILE, WINDOW = 4, 6
 _POINTS = (0.0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)  # these round less than the usual 0, 1 and 2
 _BLOCK = 256  # output channels at a time, since a class layer can have ten thousand
 
 
-def _evaluation(terms: int) -> Tensor:
+def _evaluation(terms: int) -> Floats:
     """From a 2-D polynomial's coefficients to its values at the points, and at infinity."""
-    rows = [[point**power for power in range(terms)] for point in _POINTS]
-    along = torch.tensor([*rows, [0] * (terms - 1) + [1]], dtype=torch.float64, device="cpu")
-    return torch.kron(along, along)
+    along = np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
+    return np.kron(along, along)
 
 
-with torch.inference_mode(False):
-    _OF_KERNEL, _OF_TILE = _evaluation(3), _evaluation(TILE)
-    _OF_WINDOW = _evaluation(WINDOW).inverse().T
+_OF_KERNEL, _OF_TILE, _OF_WINDOW = map(
+    torch.from_numpy, (_evaluation(3), _evaluation(TILE), np.linalg.inv(_evaluation(WINDOW)).T)
+)
 
 
 def tile_count(images: Tensor) -> int:

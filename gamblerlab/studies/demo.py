@@ -3,12 +3,15 @@
 from pathlib import Path
 
 import numpy as np
+import torch
 
+from gamblerlab.cores import usable_cores
 from gamblerlab.data.scenes import write_scenes
 from gamblerlab.files import PathLike
 from gamblerlab.studies.design import Design
 from gamblerlab.studies.study import Study, claim, study
 
+MOST_JOBS = 3  # each is a process with its own copy of torch
 DESIGN = Design(
     title="The Gambler against the baseline, on generated scenes",
     arms={"baseline": {"gambler.enabled": False}, "gambler": {}},
@@ -28,14 +31,27 @@ DESIGN = Design(
 )
 
 
-def demo(out: PathLike = "demo", *, steps: int = 250, format: str = "png") -> Study:
+def demo(
+    out: PathLike = "demo", *, steps: int = 250, jobs: int | None = 1, format: str = "png"
+) -> Study:
     """Generate scenes in `out`, train both arms on them, and write `report.html` there.
 
-    Called again on the same folder, it continues where it stopped.
+    Called again on the same folder, it continues where it stopped. `jobs` runs train at once, or
+    with `None` as many as suit the machine; a script that runs several needs a `__main__` guard.
     """
     out = Path(out)
     claim(out, DESIGN)
     scenes = out / ".scenes"
     if not (scenes / "annotations" / "instances_val.json").exists():
         write_scenes(scenes, np.random.default_rng(0), train=600, val=200)
-    return study(DESIGN, scenes, out, settings={"schedule.steps": steps}, jobs=1, format=format)
+    if jobs is None and not torch.cuda.device_count():
+        jobs = min(MOST_JOBS, usable_cores())
+    # So small a network gains nothing from more threads, and on a busy machine waits for them.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return study(
+            DESIGN, scenes, out, settings={"schedule.steps": steps}, jobs=jobs, format=format
+        )
+    finally:
+        torch.set_num_threads(threads)

@@ -54,7 +54,11 @@ def test_help_groups_the_commands_and_each_ones_example_runs(stored_runs, tmp_pa
     for run in ("runs/gambler", "runs/plain --no-gambler"):
         assert CliRunner().invoke(app, f"train my-dataset --out {run}{quick}").exit_code == 0
     monkeypatch.setattr("gamblerlab.studies.sections.Sections.all", lambda self: [])
-    shortened = {"train": quick, "demo": " --steps 1", "study": " " + " ".join(as_options(TINY))}
+    shortened = {
+        "train": quick,
+        "demo": " --steps 1 --jobs 1",
+        "study": " " + " ".join(as_options(TINY)),
+    }
     for command in app.registered_commands:
         name = command.callback.__name__.replace("_", "-")
         assert f"\n  {name} " in listed

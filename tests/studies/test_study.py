@@ -65,6 +65,7 @@ def test_every_built_in_study_plans_its_runs_and_shares_the_baseline(scenes, tmp
         "long-tail": 4,
         "methods": 8,
         "noise": 8,
+        "recipe": 2,
         "smoothing": 7,
         "subsets": 10,
     }
@@ -132,7 +133,7 @@ def test_several_designs_train_a_shared_run_once_and_each_stands_alone(scenes, t
 
 
 def test_the_seven_studies_share_29_runs_a_seed(scenes, tmp_path):
-    names = [name for name in built_in() if name not in ("remedies", "methods")]
+    names = [name for name in built_in() if name not in ("remedies", "methods", "recipe")]
     studies = study(names, scenes, tmp_path, settings=SHORT, seeds=1, dry_run=True)
     runs = pd.concat([each.runs for each in studies])
     assert runs["run"].nunique() == (runs["minutes"] > 0).sum() == 29

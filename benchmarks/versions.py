@@ -1,6 +1,9 @@
 """This checkout beside another one: the wait for the first update, and images a second after it.
 
+python benchmarks/versions.py ../other-checkout
 python benchmarks/versions.py ../other-checkout --data vehicles
+
+Other options, such as --no-gambler, go to `train`.
 """
 
 import argparse
@@ -9,6 +12,7 @@ import os
 import subprocess
 import sys
 import time
+import tomllib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,7 +21,6 @@ from PIL import Image
 
 from timing import ROOT, compile_sources
 
-BATCH_SIZE = 8  # the small preset's
 VOC, YOLO = 20_000, 100_000
 OBJECT = (
     "<object><name>c{}</name><pose>Unspecified</pose><truncated>0</truncated>"
@@ -73,9 +76,12 @@ def wait(checkout, data, caches):
             return time.perf_counter() - began
 
 
-def images_a_second(checkout, data, steps):
+def images_a_second(checkout, data, steps, options):
     """Over the first `steps` detector updates and the Gambler's between them, loading included."""
-    with TemporaryDirectory() as folder, start_training(checkout, data, folder) as process:
+    with (
+        TemporaryDirectory() as folder,
+        start_training(checkout, data, folder, *options) as process,
+    ):
         log, updates = Path(folder, "metrics.jsonl"), []
         while sum(each["phase"] == "detector" for each in updates) < steps:
             time.sleep(2)
@@ -84,22 +90,14 @@ def images_a_second(checkout, data, steps):
             lines = log.read_text().split("\n")[:-1] if log.exists() else []
             updates = list(map(json.loads, lines))
         process.kill()
-    seen = BATCH_SIZE * sum(each["phase"] == "detector" for each in updates)
+        settings = tomllib.loads(Path(folder, "config.toml").read_text())
+    seen = settings["schedule"]["batch_size"] * sum(each["phase"] == "detector" for each in updates)
     return seen / sum(each["seconds"] for each in updates)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("other", type=Path)
-    parser.add_argument("--data", type=Path, help="to train the default recipe on")
-    parser.add_argument("--steps", type=int, default=400)
-    parser.add_argument("--files", type=Path, help="keeps the generated datasets between runs")
-    options = parser.parse_args()
-    checkouts = options.other.resolve(), ROOT
-    for checkout in checkouts:
-        compile_sources(checkout)
+def compare_waits(checkouts, files):
     with TemporaryDirectory() as temporary:
-        root = options.files or Path(temporary)
+        root = files or Path(temporary)
         if not (root / "voc").exists():
             fill(root)
         for name in ("voc", "yolo"):
@@ -107,9 +105,24 @@ def main():
             for when in ("first", "again"):
                 other, own = (wait(each, root / name, temporary) for each in checkouts)
                 print(f"{name}, {when}: {other:.1f} s, and here {own:.1f} s: {other / own:.2f}x")
-    if options.data:
-        other, own = (images_a_second(each, options.data, options.steps) for each in checkouts)
-        print(f"Images a second: {other:.1f}, and here {own:.1f}: {own / other:.2f}x")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("other", type=Path)
+    parser.add_argument("--data", type=Path, help="time updates on this, in place of the waits")
+    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--files", type=Path, help="keeps the generated datasets between runs")
+    options, for_train = parser.parse_known_args()
+    checkouts = options.other.resolve(), ROOT
+    for checkout in checkouts:
+        compile_sources(checkout)
+    if not options.data:
+        return compare_waits(checkouts, options.files)
+    other, own = (
+        images_a_second(each, options.data, options.steps, for_train) for each in checkouts
+    )
+    print(f"Images a second: {other:.1f}, and here {own:.1f}: {own / other:.2f}x")
 
 
 if __name__ == "__main__":

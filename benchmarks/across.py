@@ -38,7 +38,7 @@ def draw(table):
 
 
 def minutes(results):
-    """Each kind of update counts at its median time, which other work on the machine moves least."""
+    """Each kind of update counts at its median time, which other work hardly moves."""
     logs = (pd.read_json(each.run.metrics, lines=True) for each in results)
     totals = [log.groupby("phase")["seconds"].transform("median").sum() for log in logs]
     return np.median(totals) / 60

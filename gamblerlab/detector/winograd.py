@@ -82,7 +82,6 @@ class _Convolution(torch.autograd.Function):
         return output if bias is None else output.add_(bias[:, None, None])
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
         input, weight = ctx.saved_tensors
         for_input, for_weight, for_bias = ctx.needs_input_grad

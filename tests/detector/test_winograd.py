@@ -43,6 +43,13 @@ def test_any_shape_and_layout_gives_the_direct_sums_and_their_gradients(seed):
     )
 
 
+def test_gradients_have_gradients_too():
+    torch.manual_seed(0)
+    shapes = (1, 2, 5, 3), (257, 2, 3, 3), (257,)
+    tensors = [torch.randn(each, dtype=torch.float64, requires_grad=True) for each in shapes]
+    assert torch.autograd.gradgradcheck(winograd.convolve, tensors, fast_mode=True)
+
+
 def test_float32_is_within_a_few_millionths_of_the_exact_result():
     torch.manual_seed(0)
     tensors = torch.randn(2, 256, 20, 20).relu(), torch.randn(128, 256, 3, 3), torch.randn(128)

@@ -64,6 +64,9 @@ def main():
     parser.add_argument("--out", type=Path, required=True, help="a folder for the studies")
     parser.add_argument("--steps", type=int, help="in place of the preset's")
     parser.add_argument("--jobs", type=int, help="runs at once")
+    parser.add_argument(
+        "--unclustered", nargs="+", default=[], help="names of datasets to resample by image"
+    )
     options, tables = parser.parse_args(), {}
     settings = {"schedule.steps": options.steps} if options.steps else {}
     for data in options.datasets:
@@ -71,6 +74,8 @@ def main():
         found = gamblerlab.study(
             options.study, data, out, val_split="test", settings=settings, jobs=options.jobs
         ).findings
+        if data.name in options.unclustered:
+            found = gamblerlab.report(out, cluster_by="none")
         own = found.table[COLUMNS].join(pd.DataFrame(map(costs, found.contrasts)))
         swept = own.rename(columns={"value": found.swept})
         tables[data.name] = swept if found.swept else own.drop(columns="value")

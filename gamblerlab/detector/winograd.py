@@ -28,6 +28,7 @@ def _evaluation(terms: int) -> Floats:
 _OF_KERNEL, _OF_TILE, _OF_WINDOW = map(
     torch.from_numpy, (_evaluation(3), _evaluation(TILE), np.linalg.inv(_evaluation(WINDOW)).T)
 )
+_OF_MIRRORED = _OF_KERNEL.flip(1)
 
 
 def tile_count(images: Tensor) -> int:
@@ -55,9 +56,8 @@ def _write(products: Tensor, images: Tensor) -> None:
     images.copy_(cells[:, :height, :width].permute(0, 3, 1, 2))
 
 
-def _kernels(weight: Tensor, *, mirrored: bool = False) -> Tensor:
+def _kernels(matrix: Tensor, weight: Tensor) -> Tensor:
     """`(36, K, C)`"""
-    matrix = _OF_KERNEL.flip(1) if mirrored else _OF_KERNEL
     return _mix(matrix, weight.permute(2, 3, 0, 1).flatten(0, 1))
 
 
@@ -78,7 +78,7 @@ class _Convolution(torch.autograd.Function):
         shape = (len(input), len(weight), *input.shape[2:])
         output = torch.empty(shape, dtype=input.dtype, memory_format=torch.channels_last)
         for block in _blocks(weight):
-            _write(windows @ _kernels(weight[block]).mT, output[:, block])
+            _write(windows @ _kernels(_OF_KERNEL, weight[block]).mT, output[:, block])
         return output if bias is None else output.add_(bias[:, None, None])
 
     @staticmethod
@@ -91,12 +91,12 @@ class _Convolution(torch.autograd.Function):
         for block in _blocks(weight):
             windows = _mix(_OF_WINDOW, _patches(slope[:, block], WINDOW))
             if for_input:
-                kernels = _kernels(weight[block], mirrored=True)
+                kernels = _kernels(_OF_MIRRORED, weight[block])
                 products = (
                     windows @ kernels if products is None else products.baddbmm_(windows, kernels)
                 )
             if of_weight is not None:
-                taps = _mix(_OF_KERNEL.flip(1).T, windows.mT @ tiles)
+                taps = _mix(_OF_MIRRORED.T, windows.mT @ tiles)
                 of_weight[block] = taps.unflatten(0, (3, 3)).permute(2, 3, 0, 1)
         if products is not None:
             of_input = torch.empty_like(input, memory_format=torch.channels_last)
